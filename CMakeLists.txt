@@ -1,0 +1,45 @@
+cmake_minimum_required(VERSION 3.20)
+project(circleopt LANGUAGES CXX)
+
+option(CIRCLEOPT_PYTHON "Build the Python module" ${SKBUILD})
+option(CIRCLEOPT_WERROR "Treat warnings as errors" OFF)
+
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers $<$<BOOL:${CIRCLEOPT_WERROR}>:-Werror>)
+# GCC 12 warns wrongly inside std::string's operator+ (its bug 105329).
+add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
+
+include(cmake/Schema.cmake)
+find_package(Threads REQUIRED)
+
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS cpp/*.cpp)
+set(binding_sources ${core_sources})
+list(FILTER binding_sources INCLUDE REGEX "/cpp/bindings/[^/]*$")
+list(FILTER core_sources EXCLUDE REGEX "/cpp/bindings/[^/]*$")
+file(GLOB tuned_sources cpp/simd/*.cpp)
+set_source_files_properties(${tuned_sources} PROPERTIES COMPILE_OPTIONS -O3)
+
+# Operators and passes register themselves, so users link the objects: an archive would lose them.
+add_library(circleopt_core OBJECT ${core_sources} ${schema_outputs})
+add_library(circleopt::core ALIAS circleopt_core)
+target_compile_features(circleopt_core PUBLIC cxx_std_20)
+target_compile_definitions(circleopt_core PRIVATE FLATBUFFERS_LOCALE_INDEPENDENT=0)
+target_include_directories(circleopt_core PUBLIC cpp ${generated_dir})
+target_include_directories(circleopt_core SYSTEM PRIVATE ${FLATBUFFERS_INCLUDE_DIR} ${generated_dir}/wire)
+target_link_libraries(circleopt_core PUBLIC Threads::Threads)
+
+if(CIRCLEOPT_PYTHON)
+  find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+  find_package(pybind11 CONFIG REQUIRED)
+  pybind11_add_module(_core NO_EXTRAS ${binding_sources})
+  target_compile_options(_core PRIVATE -O1)
+  target_link_libraries(_core PRIVATE circleopt::core)
+  install(TARGETS _core DESTINATION circleopt)
+endif()

@@ -1,0 +1,15 @@
+// Applies rules until none fires.
+#pragma once
+
+#include "rewrite/pass.h"
+
+namespace circleopt {
+
+// Runs the rules of `passes` over every live subgraph, from a worklist, in time linear in the graph. Shapes must have
+// been inferred. Rules that undo each other end in an Error that names their passes. Returns whether anything changed.
+bool apply_rules(Model& model, const std::vector<const Pass*>& passes, Context& context);
+
+// Erases `op` if nothing uses it and it has no side effects, and then in turn what it read.
+void erase_if_dead(Op* op);
+
+}  // namespace circleopt

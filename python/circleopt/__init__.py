@@ -1,0 +1,1 @@
+"""An optimizer for Circle and TFLite models."""

@@ -1,0 +1,10 @@
+#!/bin/sh
+# Checks the NEON kernels against the reference on a machine that is not Arm.
+# On Debian it needs the packages g++-aarch64-linux-gnu and qemu-user.
+set -eu
+cd "$(dirname "$0")/../.."
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+aarch64-linux-gnu-g++ -std=c++20 -O3 -Wall -Wextra -Werror -static -pthread -Icpp \
+  cpp/simd/*.cpp tests/cpp/simd_check.cpp -o "$scratch/simd_check"
+qemu-aarch64 "$scratch/simd_check" neon

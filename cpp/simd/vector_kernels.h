@@ -39,11 +39,15 @@ CIRCLEOPT_INLINE Floats clamp(Floats x, Floats low, Floats high) {
   return x > high ? high : x;
 }
 
+// Where a tile's vector v of weights is, from its first.
+CIRCLEOPT_INLINE int64_t vector_offset(int v, int64_t depth) {
+  return v / kPanelVectors * depth * kPanelWidth + v % kPanelVectors * kLanes;
+}
+
 // One tile of the product, held in registers, from row `row` and output `column` (the start of a panel).
 template <int Rows, int Vectors>
 void multiply_tile(const Product& p, int64_t row, int64_t column) {
   const int64_t depth = p.panels.depth;
-  const int64_t x_stride = p.x_stride;
   Floats sums[Rows][Vectors];
   CIRCLEOPT_UNROLL
   for (int v = 0; v < Vectors; ++v) {
@@ -51,21 +55,41 @@ void multiply_tile(const Product& p, int64_t row, int64_t column) {
     for (int r = 0; r < Rows; ++r) sums[r][v] = load(p.panels.bias + column + v * kLanes);
   }
 
-  const float* x = p.x + row * x_stride;
-  const float* weights = p.panels.weights + column * depth;
+  const float* x[Rows];
+  CIRCLEOPT_UNROLL
+  for (int r = 0; r < Rows; ++r) {
+    x[r] = p.x + (row + r) * p.x_stride;
+    asm("" : "+r"(x[r]));  // Else Clang derives each row's address from the one before, at every k.
+  }
   const int64_t direction = p.backwards ? -1 : 1;
   const int64_t end = p.backwards ? -1 : depth;
   for (int64_t k = p.backwards ? depth - 1 : 0; k != end; k += direction) {
-    Floats w[Vectors];
-    CIRCLEOPT_UNROLL
-    for (int v = 0; v < Vectors; ++v) {
-      w[v] = load(weights + (v / kPanelVectors * depth + k) * kPanelWidth + v % kPanelVectors * kLanes);
-    }
-    CIRCLEOPT_UNROLL
-    for (int r = 0; r < Rows; ++r) {
-      const Floats factor = splat(x[r * x_stride + k]);
+    const float* weights = p.panels.weights + column * depth + k * kPanelWidth;
+    // The shorter side of the tile waits in registers while the longer one passes.
+    if constexpr (Rows > Vectors) {
+      Floats w[Vectors];
       CIRCLEOPT_UNROLL
-      for (int v = 0; v < Vectors; ++v) sums[r][v] += factor * w[v];
+      for (int v = 0; v < Vectors; ++v) {
+        w[v] = load(weights + vector_offset(v, depth));
+        if constexpr (kLanes == 16 && Vectors > 1)
+          __builtin_prefetch(weights + 8 * direction * kPanelWidth + v * kLanes);
+      }
+      CIRCLEOPT_UNROLL
+      for (int r = 0; r < Rows; ++r) {
+        const Floats factor = splat(x[r][k]);
+        CIRCLEOPT_UNROLL
+        for (int v = 0; v < Vectors; ++v) sums[r][v] += factor * w[v];
+      }
+    } else {
+      Floats factors[Rows];
+      CIRCLEOPT_UNROLL
+      for (int r = 0; r < Rows; ++r) factors[r] = splat(x[r][k]);
+      CIRCLEOPT_UNROLL
+      for (int v = 0; v < Vectors; ++v) {
+        const Floats w = load(weights + vector_offset(v, depth));
+        CIRCLEOPT_UNROLL
+        for (int r = 0; r < Rows; ++r) sums[r][v] += factors[r] * w;
+      }
     }
   }
 

@@ -7,4 +7,5 @@ scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 aarch64-linux-gnu-g++ -std=c++20 -O3 -Wall -Wextra -Werror -static -pthread -Icpp \
   cpp/simd/*.cpp tests/cpp/simd_check.cpp -o "$scratch/simd_check"
-qemu-aarch64 "$scratch/simd_check" neon
+# qemu 7 itself aborts when the child of a threaded process starts a thread.
+qemu-aarch64 "$scratch/simd_check" --no-fork neon

@@ -1,5 +1,5 @@
 // Forces every variant of the tuned kernels against the reference twin. The exit status is 0 if all agree.
-// Variants named as arguments must be among those checked.
+// Usage: simd_check [--no-fork] [VARIANT ...]. The variants named must be among those checked.
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -185,12 +185,13 @@ void check_fork(Checker& checker) {
 int main(int argc, char** argv) {
   Checker checker;
   const std::vector<std::string> variants = circleopt::simd::available_variants();
-  for (int i = 1; i < argc; ++i) {
+  const bool may_fork = argc < 2 || std::string(argv[1]) != "--no-fork";
+  for (int i = may_fork ? 1 : 2; i < argc; ++i) {
     checker.expect(std::count(variants.begin(), variants.end(), argv[i]) == 1, std::string("no variant ") + argv[i]);
   }
   check_products(checker);
   check_grus(checker);
-  check_fork(checker);
+  if (may_fork) check_fork(checker);
   for (const std::string& variant : variants) std::printf("%s ", variant.c_str());
   std::printf("- %d checks, %d failed\n", checker.checks, checker.failures);
   return checker.failures == 0 ? 0 : 1;

@@ -1,0 +1,96 @@
+// The optimizer, and the registry of passes as data.
+#include "optimizer/optimizer.h"
+
+#include "bindings/bindings.h"
+#include "bindings/optimizer.h"
+#include "ir/verify.h"
+#include "rewrite/editing.h"
+
+namespace circleopt::python {
+namespace {
+
+int optimizations_running = 0;  // guarded by the GIL
+
+struct Running {
+  Running() { ++optimizations_running; }
+  ~Running() { --optimizations_running; }
+};
+
+py::tuple run_optimizer(Model& model, std::vector<Text> named, int level, const std::map<std::string, Text>& options,
+                        const std::optional<Text>& target, int64_t fuel) {
+  editing::check_editable(model);
+  Context context;
+  for (const Text& name : named) context.named.push_back(find_pass(name).name);
+  context.level = level;
+  context.options = {options.begin(), options.end()};
+  if (target) context.target = parse_target(*target);
+  context.fuel = fuel;
+  {
+    const Running running;
+    const py::gil_scoped_release unlocked;
+    if (model.is_edited()) verify(model);
+    optimize(model, context);
+  }
+  const Report& report = context.report;
+  const py::str kinds[] = {"changed", "declined", "warning"};
+  py::list events;
+  for (const Event& e : report.events)
+    events.append(py::make_tuple(kinds[static_cast<int>(e.kind)], e.pass, e.op, e.tensor, e.subgraph, Text(e.message),
+                                 e.is_loop));
+  return py::make_tuple(events, py::make_tuple(report.ops_before, report.ops_after),
+                        py::make_tuple(report.subgraphs_before, report.subgraphs_after), context.fuel);
+}
+
+// What Python may keep of a pass, even after it is unregistered.
+struct PassInfo {
+  explicit PassInfo(const Pass& pass)
+      : name(pass.name),
+        help(pass.help),
+        effect(kEffects[static_cast<int>(pass.effect)]),
+        stage(kStages[static_cast<int>(pass.stage)]),
+        in_o1(pass.in_o1),
+        parameters(pass.parameters),
+        aliases(pass.aliases) {}
+
+  std::string name, help, effect, stage;
+  bool in_o1;
+  std::vector<Parameter> parameters;
+  std::vector<std::string> aliases;
+};
+
+const RegisterBindings kBindings([](py::module_& m) {
+  py::class_<Parameter>(m, "Parameter", "A pass's setting: a flag on the command line, and a key of `options`.")
+      .def_readonly("name", &Parameter::name)
+      .def_readonly("value_name", &Parameter::value_name)
+      .def_readonly("default", &Parameter::default_value)
+      .def_readonly("help", &Parameter::help)
+      .def_readonly("repeats", &Parameter::repeats);
+  py::class_<PassInfo>(m, "PassInfo", "A pass, as the registry describes it.")
+      .def_readonly("name", &PassInfo::name)
+      .def_readonly("help", &PassInfo::help)
+      .def_readonly("effect", &PassInfo::effect)
+      .def_readonly("stage", &PassInfo::stage)
+      .def_readonly("in_o1", &PassInfo::in_o1)
+      .def_readonly("parameters", &PassInfo::parameters)
+      .def_readonly("aliases", &PassInfo::aliases)
+      .def("__repr__", [](const PassInfo& pass) { return text("<Pass ", pass.name, ": ", pass.help, ">"); });
+  m.def(
+      "passes",
+      [] {
+        std::vector<PassInfo> all;
+        for (const Pass* pass : all_passes()) all.emplace_back(*pass);
+        return all;
+      },
+      "Every registered pass, by name.");
+  m.def("find_pass", [](const Text& name) { return PassInfo(find_pass(name)); });
+  m.def("optimize", run_optimizer, "model"_a, "passes"_a, "level"_a, "options"_a, "target"_a, "fuel"_a,
+        "In place. Returns the events, the counts of operators and of subgraphs, and the fuel that is left.");
+});
+
+}  // namespace
+
+void check_registry_is_idle() {
+  check(optimizations_running == 0, "passes cannot be registered or removed while an optimization runs");
+}
+
+}  // namespace circleopt::python

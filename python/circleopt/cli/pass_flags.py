@@ -1,0 +1,67 @@
+"""The flags that the registry of passes gives, for each command that runs passes."""
+
+from __future__ import annotations
+
+import argparse
+
+from .. import _core
+from ..report import effect_note
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .parser import Parser
+
+_PASS, _OPTION = "pass:", "option:"
+
+
+def add_plugin_flag(parser: Parser) -> None:
+    """Adds --plugin, and loads the plugins at once, so that their passes are in the registry."""
+    parser.add_argument(
+        "--plugin", action="append", metavar="FILE", help="a Python file or module that registers passes of its own"
+    )
+    for name in parser.values_of("--plugin"):
+        from ..python_passes import load_plugin
+
+        load_plugin(name)
+
+
+def add_pass_flags(parser: Parser) -> None:
+    add_plugin_flag(parser)
+    group = parser.add_argument_group("passes (* is in -O1)")
+    taken = set()
+    for info in _core.passes():
+        note = effect_note(info.effect)
+        summary = ("* " if info.in_o1 else "") + info.help + (f" It {note}." if note else "")
+        flags = [f"--{name}" for name in (info.name, *info.aliases)]
+        try:
+            if all(parameter.name != info.name for parameter in info.parameters):
+                group.add_argument(*flags, dest=_PASS + info.name, action="store_true", help=_escaped(summary))
+            for parameter in info.parameters:
+                if parameter.name in taken:
+                    continue
+                taken.add(parameter.name)
+                is_own = parameter.name == info.name
+                text = f"{summary} {parameter.help}" if is_own else parameter.help
+                if parameter.default and parameter.value_name:
+                    text += f" (default: {parameter.default})"
+                action = group.add_argument(
+                    *(flags if is_own else [f"--{parameter.name}"]),
+                    dest=_OPTION + parameter.name,
+                    action="store_true" if not parameter.value_name else "append" if parameter.repeats else "store",
+                    default=None,
+                    help=_escaped(text),
+                )
+                action.metavar = parameter.value_name or None
+        except argparse.ArgumentError:
+            raise _core.Error(f"the pass {info.name} has a flag that {parser.prog} has already") from None
+
+
+def _escaped(text: str) -> str:
+    return text.replace("%", "%%")
+
+
+def selected_passes(args: argparse.Namespace) -> tuple[list[str], dict[str, object]]:
+    """The passes and the options, as `optimize` takes them."""
+    given = [(key, value) for key, value in vars(args).items() if value is not None and value is not False]
+    passes = [key.removeprefix(_PASS) for key, _ in given if key.startswith(_PASS)]
+    return passes, {key.removeprefix(_OPTION): value for key, value in given if key.startswith(_OPTION)}

@@ -13,15 +13,23 @@ if TYPE_CHECKING:
     from .interpreter import Interpreter as Interpreter
     from .optimizer import Result as Result
     from .optimizer import optimize as optimize
+    from .recipes import chef as chef
+    from .recipes import to_recipe as to_recipe
     from .report import Event as Event
     from .report import Report as Report
+    from .rules import RuleCheck as RuleCheck
+    from .rules import check as check
 
 _MODULES = {
     "Event": "report",
     "Interpreter": "interpreter",
     "Report": "report",
     "Result": "optimizer",
+    "RuleCheck": "rules",
+    "check": "rules",
+    "chef": "recipes",
     "optimize": "optimizer",
+    "to_recipe": "recipes",
 }
 
 __all__ = [

@@ -26,6 +26,8 @@ COMMANDS = {
     "inspect": "show a model: a summary, its graph as text, JSON or a picture",
     "run": "run a model on samples",
     "compare": "check that two models compute the same values",
+    "chef": "build a model from a text recipe, or write a model as one",
+    "check": "check a model against a rule file",
     "passes": "list the passes",
     "bench": "time one model, or two side by side",
 }

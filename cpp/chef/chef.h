@@ -1,0 +1,19 @@
+// Recipes to models, and models to recipes. docs/recipes.md describes the language.
+#pragma once
+
+#include "ir/model.h"
+
+namespace circleopt {
+
+struct Cooked {
+  std::unique_ptr<Model> model;
+  std::vector<std::string> warnings;
+};
+
+// `recipe` is the contents of a file. A mistake in it is an Error that starts with "file_name:line:column: ".
+Cooked chef(std::string_view recipe, std::string_view file_name = "<recipe>", uint64_t seed = 0);
+
+// A recipe that builds the same model; but weights of more than `gaussian_above` elements become random.
+std::string to_recipe(const Model& model, std::optional<int64_t> gaussian_above = std::nullopt);
+
+}  // namespace circleopt

@@ -22,6 +22,8 @@ void store_reals(const float* from, const Value& value);  // does nothing if `fr
 const float* real_input(const Call& call, const Value& value);
 float* real_output(const Call& call, const Value& value);
 
+inline float logistic(float x) { return 1 / (1 + std::exp(-x)); }
+
 // Adds `bias`, which may be null, to each row of `columns` elements, and clamps.
 void add_bias_and_clamp(float* rows, int64_t count, int64_t columns, const float* bias, Range<float> range);
 

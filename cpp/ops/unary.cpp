@@ -120,7 +120,6 @@ float negate(float x) { return -x; }
 float sign(float x) { return static_cast<float>((x > 0) - (x < 0)); }
 float square(float x) { return x * x; }
 float rsqrt(float x) { return 1 / std::sqrt(x); }
-float logistic(float x) { return 1 / (1 + std::exp(-x)); }
 float elu(float x) { return x < 0 ? std::expm1(x) : x; }
 float hard_swish(float x) { return x * Range<float>{0, 6}.clamp(x + 3) / 6; }
 float exact_gelu(float x) { return 0.5f * x * std::erfc(x * -0.70710678f); }

@@ -111,7 +111,7 @@ void FloatWeights::multiply(int64_t matrix, const float* x, int64_t rows, int64_
   packed_[unpacked_ ? 0 : matrix]->multiply(x, rows, x_stride, y, y_stride);
 }
 
-const int16_t* IntegerWeights::elements(const Call& call, const Value& value) {
+int16_t* IntegerWeights::elements(const Call& call, const Value& value) {
   check(is_quantized_type(value.type) || bit_width(value.type) == 4, "an integer kernel cannot take a ", value.type,
         " operand");
   const AffineRuns runs(value);

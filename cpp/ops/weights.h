@@ -44,7 +44,7 @@ class IntegerWeights {
   void multiply(int64_t matrix, const int16_t* x, int64_t rows, int64_t x_stride, int64_t* y, int64_t y_stride,
                 bool narrow) const;
 
-  static const int16_t* elements(const Call& call, const Value& value);
+  static int16_t* elements(const Call& call, const Value& value);
 
  private:
   WeightLayout layout_;

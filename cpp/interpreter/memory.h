@@ -1,0 +1,44 @@
+// The interpreter's memory: blocks that only grow, within the limits.
+#pragma once
+
+#include <cstdlib>
+#include <memory>
+
+#include "support/error.h"
+#include "support/limits.h"
+
+namespace circleopt {
+
+class Block {
+ public:
+  // At least `bytes`, aligned for any vector; growing loses the contents. `total` is what the owner has allocated.
+  void* reserve(size_t bytes, int64_t& total) {
+    if (bytes >= capacity_) [[unlikely]]
+      grow(bytes, total);
+    return data_.get();
+  }
+
+ private:
+  static constexpr size_t kAlignment = 64;
+  struct Free {
+    void operator()(void* data) const { std::free(data); }
+  };
+
+  void grow(size_t bytes, int64_t& total) {
+    check(bytes <= static_cast<size_t>(limits().tensor_bytes), "it needs ", bytes,
+          " bytes at once, and the limit `tensor_bytes` is ", limits().tensor_bytes);
+    const size_t capacity = (bytes / kAlignment + 1) * kAlignment;
+    check(total + static_cast<int64_t>(capacity - capacity_) <= limits().memory_bytes,
+          "the model needs more memory than the limit `memory_bytes`, ", limits().memory_bytes);
+    std::unique_ptr<void, Free> larger(std::aligned_alloc(kAlignment, capacity));
+    check(larger != nullptr, "there is no memory for ", capacity, " more bytes");
+    total += static_cast<int64_t>(capacity - capacity_);
+    data_ = std::move(larger);
+    capacity_ = capacity;
+  }
+
+  std::unique_ptr<void, Free> data_;
+  size_t capacity_ = 0;
+};
+
+}  // namespace circleopt

@@ -1,0 +1,83 @@
+#include "interpreter/plan.h"
+
+#include "ops/sparse.h"
+
+namespace circleopt {
+
+Plan::Plan(const Graph& graph, Runtime& runtime) : slots(graph.tensor_capacity()), step_of_op_(graph.op_capacity()) {
+  const auto declare = [&](const Tensor* tensor) {
+    Slot& slot = slots[tensor->id()];
+    slot.type = tensor->type;
+    slot.tensor = tensor;
+    slot.has_data = true;
+    return &slot;
+  };
+  for (const Tensor* input : graph.inputs()) declare(input);
+  steps.reserve(graph.op_count());
+  for (const Op* op = graph.first(); op; op = op->next()) {
+    const OpDef* def = find_op_def(*op);
+    if (!def || !def->run) fail("the interpreter has no kernel for ", op->name());
+    step_of_op_[op->id()] = static_cast<uint32_t>(steps.size());
+    Call& call = steps.emplace_back(Step{Call(*op), def}).call;
+    call.runtime = &runtime;
+    for (const Tensor* input : op->inputs())
+      call.inputs.push_back(input ? &slot_for_reading(*input, def->is(kReadsSparse)) : nullptr);
+    for (const Tensor* output : op->outputs()) call.outputs.push_back(declare(output));
+  }
+  for (const Tensor* output : graph.outputs()) results.push_back(&slot_for_reading(*output, false));
+  share_memory(graph);
+}
+
+Slot& Plan::slot_for_reading(const Tensor& tensor, bool reads_sparse) {
+  if (tensor.is_stored() && tensor.sparsity && !reads_sparse) {
+    densified_.resize(slots.size());
+    std::unique_ptr<Slot>& dense = densified_[tensor.id()];
+    if (!dense) {
+      const Bytes data = unpacked_.emplace_back(densify(tensor));
+      dense = std::make_unique<Slot>(Slot{to_value({tensor.type, tensor.shape, data}, unpacked_, strings_)});
+      dense->tensor = &tensor;
+      dense->is_constant = true;
+    }
+    return *dense;
+  }
+  Slot& slot = slots[tensor.id()];
+  if (slot.tensor) return slot;
+  if (tensor.is_stored()) return slot = {constant_value(tensor, unpacked_, strings_)};
+  if (tensor.external_buffer) fail("the data of tensor ", quote(tensor.name), " is in another file");
+  if (!tensor.is_variable) fail("nothing computes tensor ", quote(tensor.name), ", and it has no data");
+  const std::vector<int32_t> dims = tensor.shape_to_store().shape;  // a variable has its placeholders' size
+  slot.shape.assign(dims.begin(), dims.end());
+  if (!is_static(slot.shape)) fail("the variable ", quote(tensor.name), " has the shape ", slot.shape);
+  slot.type = tensor.type;
+  slot.tensor = &tensor;
+  slot.has_data = true;
+  slot.block = &blocks_.emplace_back();
+  variables.push_back(&slot);
+  return slot;
+}
+
+// Sizes may change from run to run, so values share whole blocks, and a block grows to the largest of them.
+void Plan::share_memory(const Graph& graph) {
+  std::vector<size_t> uses_left(slots.size());
+  std::vector<Block*> spare;
+  const auto release_if_done = [&](const Tensor* tensor) {
+    if (uses_left[tensor->id()] == 0 && !tensor->is_output()) spare.push_back(slots[tensor->id()].block);
+  };
+  for (const Op* op = graph.first(); op; op = op->next()) {
+    for (const Tensor* output : op->outputs()) {
+      if (spare.empty()) spare.push_back(&blocks_.emplace_back());
+      slots[output->id()].block = spare.back();
+      spare.pop_back();
+      uses_left[output->id()] = output->uses().size();
+    }
+    for (const Tensor* output : op->outputs()) release_if_done(output);
+    for (const Tensor* input : op->inputs())
+      if (input && input->producer()) --uses_left[input->id()], release_if_done(input);
+  }
+}
+
+void Plan::mark_users_stale(const Tensor& tensor) {
+  for (const Use& use : tensor.uses()) steps[step_of_op_[use.op->id()]].is_stale = true;
+}
+
+}  // namespace circleopt

@@ -1,0 +1,45 @@
+// The plan of one subgraph: a value for each tensor, a step for each operator, and which values share memory.
+#pragma once
+
+#include "interpreter/memory.h"
+#include "ir/graph.h"
+#include "ops/op.h"
+
+namespace circleopt {
+
+// A Value, and where the plan keeps it.
+struct Slot : Value {
+  Block* block = nullptr;  // null for inputs and constants
+  size_t bytes = 0;
+};
+
+struct Step {
+  Call call;
+  const OpDef* def;
+  bool is_stale = true;  // the shape of an operand has changed since the rule was applied
+};
+
+struct Plan {
+  // An operator without a kernel, or a tensor that nothing computes, is an Error.
+  Plan(const Graph& graph, Runtime& runtime);
+  Plan(const Plan&) = delete;
+
+  void mark_users_stale(const Tensor& tensor);
+
+  std::vector<Slot> slots;  // by tensor id
+  std::vector<Step> steps;
+  std::vector<const Value*> results;
+  std::vector<Slot*> variables;
+
+ private:
+  Slot& slot_for_reading(const Tensor& tensor, bool reads_sparse);
+  void share_memory(const Graph& graph);
+
+  std::vector<uint32_t> step_of_op_;
+  std::deque<Block> blocks_;
+  std::vector<std::unique_ptr<Slot>> densified_;  // by tensor id
+  std::vector<Bytes> unpacked_;
+  StringPool strings_;
+};
+
+}  // namespace circleopt

@@ -21,6 +21,7 @@ class Builder {
   // An output has the type that the rule gives, and is quantized like the first input if it only moves data.
   Tensor* op(OpCode code, const std::vector<Tensor*>& inputs, OptionList options = {});
   std::vector<Tensor*> op_n(OpCode code, const std::vector<Tensor*>& inputs, size_t outputs, OptionList options = {});
+  std::vector<Tensor*> op_n(OpInfo info, const std::vector<Tensor*>& inputs, size_t outputs);
   // Outputs have the type and quantization of `like`, for operators that cannot tell theirs: QUANTIZE, CAST, int8 ADD.
   Tensor* op_like(const TensorInfo& like, OpCode code, const std::vector<Tensor*>& inputs, OptionList options = {});
   // An operator like `original`, on other inputs. `changed` overrides options.

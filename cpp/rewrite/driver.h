@@ -9,6 +9,9 @@ namespace circleopt {
 // been inferred. Rules that undo each other end in an Error that names their passes. Returns whether anything changed.
 bool apply_rules(Model& model, const std::vector<const Pass*>& passes, Context& context);
 
+// The Error for rewrites that go round in a circle. It names the passes of the latest changes.
+[[noreturn]] void fail_to_settle(const Context& context);
+
 // Erases `op` if nothing uses it and it has no side effects, and then in turn what it read.
 void erase_if_dead(Op* op);
 

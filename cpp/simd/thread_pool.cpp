@@ -15,6 +15,7 @@ namespace circleopt::simd {
 
 struct ThreadPool::Crew {
   const pid_t process = getpid();
+  const int64_t cores = std::max(2u, std::thread::hardware_concurrency());  // More threads would only take turns.
   std::vector<std::thread> workers;
   std::mutex mutex;
   std::condition_variable changed;
@@ -80,7 +81,7 @@ void ThreadPool::run(int64_t count, const std::function<void(int64_t)>& task) {
   if (!crew_) crew_ = std::make_unique<Crew>();
   Crew& crew = *crew_;
   try {
-    while (std::ssize(crew.workers) + 1 < std::min<int64_t>(threads_, count)) {
+    while (std::ssize(crew.workers) + 1 < std::min<int64_t>({threads_, count, crew.cores})) {
       crew.workers.emplace_back([&crew] { crew.serve(); });
     }
   } catch (const std::system_error&) {

@@ -71,6 +71,7 @@ void multiply_tile(const Product& p, int64_t row, int64_t column) {
       CIRCLEOPT_UNROLL
       for (int v = 0; v < Vectors; ++v) {
         w[v] = load(weights + vector_offset(v, depth));
+        // A vector of a whole cache line outruns the hardware's prefetcher.
         if constexpr (kLanes == 16 && Vectors > 1)
           __builtin_prefetch(weights + 8 * direction * kPanelWidth + v * kLanes);
       }

@@ -42,7 +42,8 @@ def data_of(recipe, seed=0, index=0):
 
 
 def on_litert(recipe, *inputs):
-    lite = litert.Interpreter(model_content=circleopt.chef(recipe).to_bytes("tflite"))
+    kernels = litert.OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
+    lite = litert.Interpreter(model_content=circleopt.chef(recipe).to_bytes(), experimental_op_resolver_type=kernels)
     lite.allocate_tensors()
     for detail, value in zip(lite.get_input_details(), inputs, strict=True):
         lite.set_tensor(detail["index"], value)

@@ -34,7 +34,7 @@ def test_every_model_in_res(path):
     assert_survives(circleopt.chef(path).to_bytes() if path.suffix == ".recipe" else path.read_bytes())
 
 
-def make(name, **fields):
+def make(name, /, **fields):
     table = getattr(schema, name + "T")()
     for key, value in fields.items():
         assert hasattr(table, key), key
@@ -158,13 +158,13 @@ def test_all_else_that_a_file_holds():
     archive.write(
         file_of(
             tensors,
-            [np.float32(5).tobytes(), NOISE[:300]],
+            [np.float32(5).tobytes(), NOISE[:300], b"old"],
             operators,
             codes,
             [make("SubGraph", name=b"empty", debugMetadataIndex=2)],
             description=b'"quoted"\n',
             metadata=[make("Metadata", name=b"twice", buffer=2), make("Metadata", name=b"twice", buffer=0)],
-            metadataBuffer=[2],
+            metadataBuffer=[3],
             signatureDefs=[make("SignatureDef", signatureKey=b"key", inputs=ports, outputs=ports * 2)],
         )
     )

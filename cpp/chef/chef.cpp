@@ -110,7 +110,7 @@ std::unique_ptr<Model> read_recipe(const Node& top, FillerState& state) {
   model->set_signatures(read_signatures(top, *model, scopes));
   blame(top.name, [&] {
     verify(*model);
-    complete_outputs(*model, scopes);
+    complete_outputs(*model, scopes, state.warnings);
   });
   read_model_info(top, *model);
   for (Graph* graph : model->graphs()) graph->is_edited = false;  // so metadata that holds indices is kept

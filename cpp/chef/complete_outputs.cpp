@@ -12,7 +12,7 @@ namespace {
 bool is_complete(const Operand& operand) { return operand.has_type && operand.has_shape; }
 
 // Works on `twin`, the same operator in a copy of the model, since what the recipe states must stay as stated.
-void complete(Op& op, Op& twin, const Scope& scope) {
+void complete(Op& op, Op& twin, const Scope& scope, std::vector<Mistake>& warnings) {
   const auto operand = [&](const Tensor* tensor) -> const Operand& { return scope.operands[tensor->id()]; };
   bool lacks_type = false;
   for (Tensor* output : twin.outputs()) {
@@ -28,6 +28,10 @@ void complete(Op& op, Op& twin, const Scope& scope) {
     if (!stated.has_type && !stated.has_shape && (!failure.empty() || !inferred.ranked))
       mistake(stated.place, "the type and shape of ", quote(output.name), " cannot be inferred",
               failure.empty() ? "" : ": ", failure, "; mend the operation, or declare them in an operand");
+    if (!is_complete(stated) && !failure.empty())
+      warnings.push_back(
+          {stated.place.data(), text("what ", quote(output.name), " leaves out cannot be inferred: ", failure)});
+    if (stated.has_shape && !inferred.ranked) inferred.shape = output.shape, inferred.ranked = true;
     if (!stated.has_type && failure.empty()) output.type = inferred.type;
     inferred.type = output.type;
     if (stated.has_shape || !failure.empty() || !inferred.ranked) continue;
@@ -40,7 +44,7 @@ void complete(Op& op, Op& twin, const Scope& scope) {
 
 }  // namespace
 
-void complete_outputs(Model& model, const std::vector<Scope>& scopes) {
+void complete_outputs(Model& model, const std::vector<Scope>& scopes, std::vector<Mistake>& warnings) {
   const auto has_gaps = [](const Scope& scope) {
     const std::vector<Tensor*> tensors = scope.graph.tensors();
     return std::any_of(tensors.begin(), tensors.end(), [&](const Tensor* tensor) {
@@ -62,7 +66,7 @@ void complete_outputs(Model& model, const std::vector<Scope>& scopes) {
     }
     for (Op *op = scope.graph.first(), *twin = graph->first(); op; op = op->next(), twin = twin->next()) {
       poll_interrupt();
-      complete(*op, *twin, scope);
+      complete(*op, *twin, scope, warnings);
     }
   }
 }

@@ -1,6 +1,8 @@
 // Fillers: the data of a constant, to and from its few words in a recipe.
 #pragma once
 
+#include <map>
+
 #include "chef/proto_text.h"
 #include "ir/tensor.h"
 
@@ -10,6 +12,7 @@ namespace circleopt {
 struct FillerState {
   uint64_t seed = 0;
   int64_t bytes_made = 0;
+  std::map<uint32_t, Bytes> buffers;  // that operands share, by their number
   std::vector<Mistake> warnings;
 };
 

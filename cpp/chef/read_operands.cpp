@@ -74,9 +74,18 @@ TensorInfo made_sparse(const Tensor& dense) {
   return sparsify(dense, order, formats);
 }
 
+Bytes shared_buffer(const Token& number, const Bytes& own, FillerState& state) {
+  const Bytes& first = state.buffers.try_emplace(number.as<uint32_t>(), own).first->second;
+  if (first.empty()) mistake(number.raw, "the first operand with buffer ", number.word(), " needs a filler");
+  if (!own.empty() && !(own == first))
+    mistake(number.raw, "an earlier operand with buffer ", number.word(),
+            " has other data; leave out 'buffer' or the filler");
+  return first;
+}
+
 void read_operand(const Node& node, Scope& scope, FillerState& state) {
   node.allow({"name", "id", "type", "shape", "shape_signature", "has_rank", "filler", "quant", "mx_quant", "sparsity",
-              "make_sparse", "is_variable", "variant_tensors", "compression_type", "external_buffer"});
+              "make_sparse", "is_variable", "variant_tensors", "compression_type", "external_buffer", "buffer"});
   const Token label = node.required(node.find("id") ? "id" : "name");
   TensorInfo tensor;
   tensor.name = node.get<std::string>("name");
@@ -94,10 +103,12 @@ void read_operand(const Node& node, Scope& scope, FillerState& state) {
   if (const Node* sparsity = node.message("sparsity")) tensor.sparsity = read_sparsity(*sparsity);
   const Node* filler = node.message("filler");
   if (filler) tensor.data = read_filler(*filler, tensor, text(scope.index, "/", label.string()), state);
-  const Operand operand{label.raw, &node, node.find("type") != nullptr, node.find("shape") || filler};
+  const Operand operand{label.raw, &node, node.find("type") != nullptr,
+                        node.find("shape") || filler || node.find("buffer")};
   Tensor* declared = scope.declare(label, std::move(tensor), operand);
-  if (!node.get<bool>("make_sparse")) return;
-  static_cast<TensorInfo&>(*declared) = blame(node.find("make_sparse")->name, [&] { return made_sparse(*declared); });
+  if (node.get<bool>("make_sparse"))
+    static_cast<TensorInfo&>(*declared) = blame(node.find("make_sparse")->name, [&] { return made_sparse(*declared); });
+  if (const auto number = node.value("buffer")) declared->data = shared_buffer(*number, declared->data, state);
 }
 
 void read_blocks(const Node& node, std::string_view dims, const Scope& scope, Quantization& quantization) {

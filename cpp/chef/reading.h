@@ -38,6 +38,6 @@ Bytes read_custom_options(const Node& operation, const Op& op);
 std::string_view custom_options_field(std::string_view custom_code);  // ONE's, or empty
 
 // Gives the outputs of operators the types and shapes that the recipe leaves out.
-void complete_outputs(Model& model, const std::vector<Scope>& scopes);
+void complete_outputs(Model& model, const std::vector<Scope>& scopes, std::vector<Mistake>& warnings);
 
 }  // namespace circleopt

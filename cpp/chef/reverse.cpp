@@ -113,6 +113,36 @@ class Labels {
   std::vector<std::string> labels_;
 };
 
+// The data of constants. What several share gets a number, and only a few bytes are spelled more than once.
+class DataWriter {
+ public:
+  DataWriter(const Model& model, std::optional<int64_t> gaussian_above) : gaussian_above_(gaussian_above) {
+    for (const Graph* graph : model.graphs())
+      for (const Tensor* tensor : graph->tensors()) ++buffers_[{tensor->data.data(), tensor->data.size()}].users;
+  }
+
+  void write(const Tensor& tensor, Fields& operand) {
+    constexpr size_t kFewBytes = 16;
+    if (tensor.data.empty()) return;
+    Buffer& buffer = buffers_[{tensor.data.data(), tensor.data.size()}];
+    const bool is_first = buffer.number == 0;
+    if (buffer.users > 1) operand.always("buffer", is_first ? buffer.number = ++shared_count_ : buffer.number);
+    if (!is_first && (buffer.is_random || tensor.data.size() > kFewBytes)) return;
+    const Filler filler = describe_data(tensor, is_first ? gaussian_above_ : std::nullopt);
+    buffer.is_random = filler.tag == "gaussian";
+    operand.message("filler", Fields().always("tag", filler.tag).word("arg", filler.arguments));
+  }
+
+ private:
+  struct Buffer {
+    size_t users = 0, number = 0;
+    bool is_random = false;
+  };
+  std::optional<int64_t> gaussian_above_;
+  std::map<std::pair<const uint8_t*, size_t>, Buffer> buffers_;
+  size_t shared_count_ = 0;
+};
+
 void write_quantization(const Quantization& quantization, const Labels& labels, Fields& operand) {
   using enum Quantization::Details;
   Fields fields;
@@ -148,7 +178,7 @@ Fields write_sparsity(const Sparsity& sparsity) {
   return fields;
 }
 
-Fields write_operand(const Tensor& tensor, const Labels& labels, std::optional<int64_t> gaussian_above) {
+Fields write_operand(const Tensor& tensor, const Labels& labels, DataWriter& data) {
   Fields fields;
   if (labels.of(&tensor) != tensor.name) fields.always("id", labels.of(&tensor));
   const StoredShape stored = tensor.shape_to_store();
@@ -167,10 +197,7 @@ Fields write_operand(const Tensor& tensor, const Labels& labels, std::optional<i
                                           .unless("has_rank", variant.has_rank));
   if (tensor.quantization) write_quantization(*tensor.quantization, labels, fields);
   if (tensor.sparsity) fields.message("sparsity", write_sparsity(*tensor.sparsity));
-  if (!tensor.data.empty()) {
-    const Filler filler = describe_data(tensor, gaussian_above);
-    fields.message("filler", Fields().always("tag", filler.tag).word("arg", filler.arguments));
-  }
+  data.write(tensor, fields);
   return fields;
 }
 
@@ -230,14 +257,14 @@ Fields write_operation(const Op& op, const Labels& labels, const GraphNumbers& n
   return fields;
 }
 
-void write_graph(const Graph& graph, const Labels& labels, const GraphNumbers& numbers,
-                 std::optional<int64_t> gaussian_above, Fields& fields) {
+void write_graph(const Graph& graph, const Labels& labels, const GraphNumbers& numbers, DataWriter& data,
+                 Fields& fields) {
   fields.always("name", graph.name).unless("debug_metadata_index", graph.debug_metadata_index, -1);
   if (graph.data_format != DataFormat::CHANNELS_LAST)
     fields.named("data_format", graph.data_format, enum_def("DataFormat"));
   for (const Tensor* tensor : labels.tensors) {
     poll_interrupt();
-    fields.message("operand", write_operand(*tensor, labels, gaussian_above));
+    fields.message("operand", write_operand(*tensor, labels, data));
   }
   for (const Op* op = graph.first(); op; op = op->next())
     fields.message("operation", write_operation(*op, labels, numbers));
@@ -285,11 +312,12 @@ std::string to_recipe(const Model& model, std::optional<int64_t> gaussian_above)
     numbers.emplace(graph, labels.size());
     labels.emplace_back(*graph);
   }
+  DataWriter data(model, gaussian_above);
   Fields top("\n");
   for (const Graph* graph : model.graphs()) {
     Fields nested("\n  ");
     const bool is_main = graph == &model.main();
-    write_graph(*graph, labels[numbers.at(graph)], numbers, gaussian_above, is_main ? top : nested);
+    write_graph(*graph, labels[numbers.at(graph)], numbers, data, is_main ? top : nested);
     if (!is_main) top.message("graph", nested);
   }
   for (const Signature& signature : model.signatures()) {

@@ -15,7 +15,7 @@ from .cli.pass_flags import add_pass_flags, selected_passes
 from .optimizer import Plan
 
 _TEXTS = ("declined", "unchanged", "changed", "warning", "error")
-_KEYS = [*_TEXTS, "tolerance", "range", "compare"]
+_KEYS = [*_TEXTS, "tolerance", "range", "compare", "litert"]
 
 
 @dataclass
@@ -26,6 +26,7 @@ class CaseFlags:
     input_range: tuple[float, float] | None = None
     compare: bool | None = None
     """None leaves it to the effects of the passes that made a change."""
+    litert: bool = True
 
     @property
     def is_near_miss(self) -> bool:
@@ -44,9 +45,9 @@ class CaseFlags:
             low, high = sorted(_numbers(value, 2))
             self.input_range = low, high
         elif value == "yes" or re.fullmatch(r"no\W+\w.*", value):
-            self.compare = value == "yes"
+            setattr(self, key, value == "yes")
         else:
-            raise Error("'compare:' takes 'yes', or 'no' and the reason")
+            raise Error(f"'{key}:' takes 'yes', or 'no' and the reason")
 
 
 def _numbers(value: str, count: int) -> list[float]:

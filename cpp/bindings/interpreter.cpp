@@ -9,7 +9,6 @@
 #include <unordered_map>
 
 #include "bindings/bindings.h"
-#include "ir/verify.h"
 #include "support/limits.h"
 
 namespace circleopt::python {
@@ -22,7 +21,6 @@ class Session {
   Session(Handle<Model> model, int threads, const Key& variant)
       : original_(std::move(model)), model_(original_->clone()) {
     check(threads >= 1, "threads must be at least 1");
-    verify(*model_);
     for (size_t i = 0; i < model_->graphs().size(); ++i) {
       const Graph& graph = *original_->graphs()[i];
       originals_[model_->graphs()[i]] = {graph.tensors(), graph.ops()};
@@ -44,7 +42,6 @@ class Session {
 
     std::optional<py::gil_scoped_release> unlocked(std::in_place);
     const Turn turn(*this);
-    if (key) interpreter_->prepare(graph);
     const std::vector<const Value*>& results = interpreter_->run(graph, arrays, observer);
     unlocked.reset();
     py::list outputs(results.size());

@@ -3,7 +3,6 @@
 
 #include "bindings/bindings.h"
 #include "bindings/optimizer.h"
-#include "ir/verify.h"
 #include "rewrite/editing.h"
 
 namespace circleopt::python {
@@ -16,11 +15,12 @@ struct Running {
   ~Running() { --optimizations_running; }
 };
 
-py::tuple run_optimizer(Model& model, std::vector<Text> named, int level, const std::map<std::string, Text>& options,
-                        const std::optional<Text>& target, int64_t fuel) {
+py::tuple run_optimizer(Model& model, const std::vector<Text>& named, const std::vector<Text>& excluded, int level,
+                        const std::map<std::string, Text>& options, const std::optional<Text>& target, int64_t fuel) {
   editing::check_editable(model);
   Context context;
   for (const Text& name : named) context.named.push_back(find_pass(name).name);
+  for (const Text& name : excluded) check(level == 0 || !find_pass(name).in_o1, name, " cannot be left out of -O1");
   context.level = level;
   context.options = {options.begin(), options.end()};
   if (target) context.target = parse_target(*target);
@@ -28,7 +28,6 @@ py::tuple run_optimizer(Model& model, std::vector<Text> named, int level, const 
   {
     const Running running;
     const py::gil_scoped_release unlocked;
-    if (model.is_edited()) verify(model);
     optimize(model, context);
   }
   const Report& report = context.report;
@@ -38,7 +37,7 @@ py::tuple run_optimizer(Model& model, std::vector<Text> named, int level, const 
     events.append(py::make_tuple(kinds[static_cast<int>(e.kind)], e.pass, e.op, e.tensor, e.subgraph, Text(e.message),
                                  e.is_loop));
   return py::make_tuple(events, py::make_tuple(report.ops_before, report.ops_after),
-                        py::make_tuple(report.subgraphs_before, report.subgraphs_after), context.fuel);
+                        py::make_tuple(report.subgraphs_before, report.subgraphs_after));
 }
 
 // What Python may keep of a pass, even after it is unregistered.
@@ -83,8 +82,8 @@ const RegisterBindings kBindings([](py::module_& m) {
       },
       "Every registered pass, by name.");
   m.def("find_pass", [](const Text& name) { return PassInfo(find_pass(name)); });
-  m.def("optimize", run_optimizer, "model"_a, "passes"_a, "level"_a, "options"_a, "target"_a, "fuel"_a,
-        "In place. Returns the events, the counts of operators and of subgraphs, and the fuel that is left.");
+  m.def("optimize", run_optimizer, "model"_a, "passes"_a, "excluded"_a, "level"_a, "options"_a, "target"_a, "fuel"_a,
+        "In place. Returns the events, and the counts of operators and of subgraphs.");
 });
 
 }  // namespace

@@ -12,6 +12,7 @@ namespace circleopt::editing {
 namespace {
 
 thread_local const Model* model_in_rule = nullptr;
+thread_local uint64_t edits = 0;
 
 template <class T>
 bool contains(const std::vector<T*>& items, const T* item) {
@@ -50,6 +51,7 @@ RuleScope::~RuleScope() { model_in_rule = outer_; }
 
 void check_editable(const Model& model) {
   check(&model != model_in_rule, "a rule may not edit the model: it builds new operators, and returns their result");
+  ++edits;
 }
 
 void check_editable(const Graph& graph) {
@@ -62,10 +64,21 @@ void check_editable(const Op& op) {
   if (op.is_erased()) fail(op.describe(), " has been erased");
 }
 
+uint64_t edit_count() { return edits; }
+
 void check_member(const Graph& graph, const Tensor* tensor) {
   check(tensor, "a tensor is needed, not None");
   if (&tensor->graph() != &graph) fail(quote(tensor->name), " belongs to another subgraph or model");
   if (tensor->is_erased()) fail(quote(tensor->name), " has been erased");
+}
+
+void check_ready(const Tensor& tensor, const Op* reader) {
+  if (!reader || !tensor.producer()) return;
+  // Searching both ways ends as soon as the producer is near, or the reader is near an end.
+  const Op *back = reader->previous(), *forward = reader;
+  for (; back && forward != tensor.producer(); back = back->previous(), forward = forward->next())
+    if (back == tensor.producer() || !forward) return;
+  fail(quote(tensor.name), " is not yet computed where ", reader->describe(), " runs");
 }
 
 void check_callees(const Model& model, const std::vector<Graph*>& callees) {

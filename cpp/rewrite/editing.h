@@ -17,10 +17,14 @@ class RuleScope {
   const Model* outer_;
 };
 
+// Every edit begins with one of these, so their count on this thread shows whether a caller made any.
 void check_editable(const Model& model);
 void check_editable(const Graph& graph);
 void check_editable(const Op& op);
+uint64_t edit_count();
+
 void check_member(const Graph& graph, const Tensor* tensor);
+void check_ready(const Tensor& tensor, const Op* reader);  // it is computed before `reader`; null is the end
 void check_callees(const Model& model, const std::vector<Graph*>& callees);
 
 // Signatures follow: a tensor that leaves loses its entry, and one that joins is listed under its own name.

@@ -36,6 +36,7 @@ class Plan:
         level: int = 0,
         options: Mapping[str, object] | None = None,
         target: str | None = None,
+        excluded: Iterable[str] = (),
     ) -> None:
         if level not in (0, 1):
             raise Error(f"the level is 0 or 1, not {level!r}")
@@ -50,6 +51,7 @@ class Plan:
         for key, value in (options or {}).items():
             self._set(_name_of(key), value)
         self.passes = list(dict.fromkeys(self.passes))
+        self.excluded = [name for name in excluded if name not in self.passes]
         for name in self.passes:
             own = next((p for p in self._registry[name].parameters if p.name == name), None)
             if own and own.value_name and not own.default and name not in self.options:
@@ -69,6 +71,16 @@ class Plan:
         if name in self._registry and value is not False:
             self.passes.append(name)
 
+    def is_on(self, name: str) -> bool:
+        """Whether a pass was named, or a switch set."""
+        return name in self.passes or self.options.get(name) in ("true", "1")
+
+    def without_effect(self, effect: str) -> Plan:
+        """The same plan, less the named passes that have this effect."""
+        gone = {name for name in self.passes if self._registry[name].effect == effect}
+        options = {name: value for name, value in self.options.items() if name not in gone}
+        return Plan([name for name in self.passes if name not in gone], self.level, options, self.target, self.excluded)
+
     def _idle_options(self) -> list[Event]:
         if self.target not in (None, "circle"):  # lowering may use any pass
             return []
@@ -82,7 +94,9 @@ class Plan:
 
     def apply(self, model: Model, fuel: int = -1) -> Report:
         """Edits `model`, making at most `fuel` changes. After an exception it may be half done."""
-        rows, operators, subgraphs, _ = _core.optimize(model, self.passes, self.level, self.options, self.target, fuel)
+        rows, operators, subgraphs = _core.optimize(
+            model, self.passes, self.excluded, self.level, self.options, self.target, fuel
+        )
         fired = dict.fromkeys(row[1] for row in rows if row[0] == "changed")
         effects = {name: self._registry[name].effect for name in fired if name in self._registry}
         effects = {name: effect for name, effect in effects.items() if effect != "keeps_values"}

@@ -16,7 +16,7 @@ from .. import _core
 from .._core import Error
 from ..optimizer import TARGETS, Plan
 from ..report import count_line, plural
-from .pass_flags import add_pass_flags, selected_passes
+from .pass_flags import add_pass_flags, excluded_passes, selected_passes
 from .terminal import complain, paint, print_json, print_lines, warn
 
 TYPE_CHECKING = False
@@ -64,7 +64,7 @@ def run(args: Namespace) -> int:
         warnings.simplefilter("ignore")
     file_format = _format_of(args)
     passes, options = selected_passes(args)
-    plan = Plan(passes, int(args.O1), options, args.target or file_format)
+    plan = Plan(passes, int(args.O1), options, args.target or file_format, excluded_passes(args))
     if file_format == "tflite" and plan.target in ("circle", "onert-micro"):
         raise Error(f"--target {plan.target} needs an OUT that ends in .circle")
 

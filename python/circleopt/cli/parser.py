@@ -66,9 +66,16 @@ class Parser(argparse.ArgumentParser):
                 values.append(value if equals else following)
         return [value for value in values if value]
 
+    def long_flags(self) -> dict[str, argparse.Action]:
+        return {name: action for name, action in self._option_string_actions.items() if name.startswith("--")}
+
+    @staticmethod
+    def repeats(action: argparse.Action) -> bool:
+        return isinstance(action, argparse._AppendAction)
+
     def find_flag(self, flag: str) -> tuple[str, argparse.Action]:
         """A long flag as it was registered, and what it does."""
-        known = {name: action for name, action in self._option_string_actions.items() if name.startswith("--")}
+        known = self.long_flags()
         for name, action in known.items():
             if name.replace("-", "_") == flag.replace("-", "_"):
                 return name, action

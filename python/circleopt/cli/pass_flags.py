@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 
 from .. import _core
+from ..pass_reference import describe_parameter, describe_pass
 from ..report import effect_note
 
 TYPE_CHECKING = False
@@ -31,7 +32,7 @@ def add_pass_flags(parser: Parser) -> None:
     taken = set()
     for info in _core.passes():
         note = effect_note(info.effect)
-        summary = ("* " if info.in_o1 else "") + info.help + (f" It {note}." if note else "")
+        summary = ("* " if info.in_o1 else "") + describe_pass(info) + (f" It {note}." if note else "")
         flags = [f"--{name}" for name in (info.name, *info.aliases)]
         try:
             if all(parameter.name != info.name for parameter in info.parameters):
@@ -41,15 +42,12 @@ def add_pass_flags(parser: Parser) -> None:
                     continue
                 taken.add(parameter.name)
                 is_own = parameter.name == info.name
-                text = f"{summary} {parameter.help}" if is_own else parameter.help
-                if parameter.default and parameter.value_name:
-                    text += f" (default: {parameter.default})"
                 action = group.add_argument(
                     *(flags if is_own else [f"--{parameter.name}"]),
                     dest=_OPTION + parameter.name,
                     action="store_true" if not parameter.value_name else "append" if parameter.repeats else "store",
                     default=None,
-                    help=_escaped(text),
+                    help=_escaped(summary if is_own else describe_parameter(parameter)),
                 )
                 action.metavar = parameter.value_name or None
         except argparse.ArgumentError:
@@ -65,3 +63,8 @@ def selected_passes(args: argparse.Namespace) -> tuple[list[str], dict[str, obje
     given = [(key, value) for key, value in vars(args).items() if value is not None and value is not False]
     passes = [key.removeprefix(_PASS) for key, _ in given if key.startswith(_PASS)]
     return passes, {key.removeprefix(_OPTION): value for key, value in given if key.startswith(_OPTION)}
+
+
+def excluded_passes(args: argparse.Namespace) -> list[str]:
+    """Those that a configuration file switches off, so that the level does not bring them in."""
+    return [key.removeprefix(_PASS) for key in getattr(args, "switched_off", ()) if key.startswith(_PASS)]

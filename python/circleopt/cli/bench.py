@@ -1,0 +1,114 @@
+"""Time the model A, or A and B side by side, on one input, and show the time by operator.
+
+Each model runs in circleopt's interpreter, and a TFLite model also on LiteRT (with its default delegate) if that is
+installed. A time is the median over rounds in which the runs take turns. Speed is relative to the first row.
+
+example:
+  circleopt bench kws.tflite kws.circle
+"""
+
+import statistics
+from argparse import Namespace
+from functools import partial
+from importlib.util import find_spec
+from typing import Any
+
+from .._core import Error, Model, load, printable
+from ..comparison import RUNTIMES
+from ..generation import generate_samples
+from ..interpreter import Interpreter
+from ..litert import LiteRT
+from ..samples import iterate_samples
+from ..table import table
+from ..timing import time_by_operator, time_side_by_side
+from .parser import Parser, at_least
+from .terminal import print_json, print_lines, warn
+
+_MOST_PROFILES = 25
+_LONGEST_SECONDS = 3600
+
+
+def add_arguments(parser: Parser) -> None:
+    add = parser.add_argument
+    add("a", metavar="A", help="a .circle or .tflite file")
+    add("b", metavar="B", nargs="?", help="a model with the same inputs")
+    parser.add_samples("the first of these is the input")
+    add("--signature", metavar="KEY", help="the signature to run (default: subgraph 0)")
+    add("--runtime", choices=RUNTIMES, help="use this runtime alone")
+    add("--threads", type=at_least(1), default=1, metavar="N", help="cores that a run may use (default: 1)")
+    add("--seconds", type=float, default=1.0, metavar="X", help="time to spend on each row (default: 1)")
+    parser.add_json()
+
+
+def run(args: Namespace) -> int:
+    if not 0 < args.seconds <= _LONGEST_SECONDS:
+        raise Error(f"--seconds must be above 0, and at most {_LONGEST_SECONDS}")
+    models = [(path, load(path)) for path in (args.a, args.b) if path]
+    # The second model may have had its shapes fixed, and then its input suits both.
+    source = args.samples or generate_samples(models[-1][1], 1, args.seed, args.signature)
+    rows: list[dict[str, Any]] = []
+    runs = []
+    for path, model in models:
+        sample = next(iterate_samples(source, model, args.signature))
+        for runtime in _runtimes(model, args.runtime):
+            try:
+                runner = (
+                    LiteRT(model, args.threads, delegate=True)
+                    if runtime == "litert"
+                    else Interpreter(model, args.threads)
+                )
+                runner.run(sample, args.signature)
+            except Error as error:
+                if args.runtime or runtime != "litert":
+                    raise Error(f"'{path}': {error}") from None
+                warn(f"'{path}' is not timed on {error}")
+                continue
+            rows.append({"model": path, "runtime": runtime, "input_shapes": [array.shape for array in sample]})
+            runs.append((runner, sample))
+
+    calls = [partial(runner.run, sample, args.signature) for runner, sample in runs]
+    for row, (runner, sample), times in zip(rows, runs, time_side_by_side(calls, args.seconds), strict=True):
+        row.update(seconds=statistics.median(times), fastest=min(times), slowest=max(times))
+        row["speed"] = rows[0]["seconds"] / row["seconds"]
+        if isinstance(runner, Interpreter):
+            count = max(1, min(_MOST_PROFILES, int(args.seconds / row["seconds"] / 4)))
+            costs = time_by_operator(runner, sample, args.signature, count)
+            row["operators"] = [{"code": code, "seconds": seconds, "calls": n} for code, seconds, n in costs]
+    if args.json:
+        print_json({"threads": args.threads, "runs": rows})
+    else:
+        _print(rows)
+    return 0
+
+
+def _runtimes(model: Model, asked: str | None) -> list[str]:
+    if asked:
+        return [asked]
+    return ["litert", "circleopt"] if model.format == "tflite" and find_spec("ai_edge_litert") else ["circleopt"]
+
+
+def _duration(seconds: float) -> str:
+    unit, size = ("s", 1) if seconds >= 1 else ("ms", 1e-3) if seconds >= 1e-3 else ("us", 1e-6)
+    return f"{seconds / size:.2f} {unit}"
+
+
+def _print(rows: list[dict[str, Any]]) -> None:
+    cells = [
+        (
+            r["model"],
+            r["runtime"],
+            *(_duration(r[key]) for key in ("seconds", "fastest", "slowest")),
+            f"{r['speed']:.2f}x",
+        )
+        for r in rows
+    ]
+    print_lines(table([("model", "runtime", "median", "fastest", "slowest", "speed"), *cells], "<<>>>>"))
+    for row in rows:
+        if operators := row.get("operators"):
+            total = sum(op["seconds"] for op in operators) or 1
+            costs = [
+                (op["code"], f"{op['calls']:,}", _duration(op["seconds"]), f"{op['seconds'] / total:.1%}")
+                for op in operators
+            ]
+            print(f"\n{printable(row['model'])} in circleopt, by operator")
+            print_lines(table([("operator", "calls", "time", "share"), *costs], "<>>>", "  "))

@@ -1,0 +1,42 @@
+"""Show MODEL: by default a summary of its interface, operators and weights.
+
+examples:
+  circleopt inspect kws.tflite
+  circleopt inspect kws.tflite --graph | less
+  circleopt inspect kws.tflite --picture kws.svg
+"""
+
+from argparse import Namespace
+
+from .._core import load, printable
+from ..picture import draw
+from ..summary import graph_data, summarize, summary_lines
+from .parser import Parser
+from .terminal import print_json, print_lines
+
+
+def add_arguments(parser: Parser) -> None:
+    add = parser.add_argument
+    add("model", metavar="MODEL", help="a .circle or .tflite file")
+    add("--graph", action="store_true", help="print every operator of every subgraph; with --json, add them")
+    add("--picture", metavar="FILE", help="draw it, loop bodies included: .dot, or with Graphviz .svg, .png or .pdf")
+    parser.add_json()
+
+
+def run(args: Namespace) -> int:
+    model = load(args.model)
+    if args.picture:
+        draw(model, args.picture)
+    if args.json:
+        summary = summarize(model)
+        indices = {subgraph: index for index, subgraph in enumerate(model.subgraphs)}
+        for subgraph, index in indices.items() if args.graph else ():
+            summary["subgraphs"][index].update(graph_data(subgraph, indices))
+        print_json(summary)
+    elif args.graph:
+        print(model, end="")
+    elif args.picture:
+        print(f"wrote {printable(args.picture)}")
+    else:
+        print_lines(summary_lines(summarize(model)))
+    return 0

@@ -1,0 +1,76 @@
+"""Run MODEL on samples, in order, and print or save what it computes.
+
+examples:
+  circleopt run kws.circle --samples clip.npy
+  circleopt run kws.circle --samples clips/ --output scores.npz
+"""
+
+from argparse import Namespace
+
+import numpy as np
+
+from .._core import Error, load, printable
+from ..arrays import Array
+from ..entries import find_entry
+from ..generation import generate_samples
+from ..interpreter import Interpreter
+from ..progress import progress
+from ..report import plural
+from ..samples import iterate_samples, save_arrays
+from .parser import Parser, at_least
+from .terminal import print_json, warn
+
+Results = list[list[tuple[str, Array]]]
+
+
+def add_arguments(parser: Parser) -> None:
+    add = parser.add_argument
+    add("model", metavar="MODEL", help="a .circle or .tflite file")
+    parser.add_samples()
+    add("--signature", metavar="KEY", help="the signature to run (default: subgraph 0)")
+    add("--tensor", action="append", metavar="NAME", help="give this tensor in place of the outputs; may be repeated")
+    add("-o", "--output", metavar="FILE", help="write a .npz file, with keys NAME or, for several samples, N/NAME")
+    add("--threads", type=at_least(1), default=1, metavar="N", help="cores that a run may use (default: 1)")
+    parser.add_json()
+
+
+def run(args: Namespace) -> int:
+    if args.output and not args.output.endswith(".npz"):
+        raise Error("--output needs a name that ends in .npz")
+    model = load(args.model)
+    entry = find_entry(model, args.signature)
+    interpreter = Interpreter(model, args.threads)
+    if args.samples is None:
+        samples = iter(generate_samples(model, 1, args.seed, args.signature))
+        if entry.inputs:
+            warn("no --samples were given, so the input is a generated one")
+    else:
+        samples = iterate_samples(args.samples, model, args.signature)
+    results: Results = [
+        list(interpreter.tensors(sample, args.tensor, args.signature).items())
+        if args.tensor
+        else list(zip(entry.output_names, interpreter.run(sample, args.signature), strict=True))
+        for sample in progress(samples, "running")
+    ]
+    if args.output:
+        save_arrays(args.output, results)
+    if args.json:
+        print_json({"samples": [[_described(name, array) for name, array in result] for result in results]})
+    elif args.output:
+        print(f"wrote the results of {plural(len(results), 'sample')} to {printable(args.output)}")
+    else:
+        _print(results)
+    return 0
+
+
+def _described(name: str, array: Array) -> dict[str, object]:
+    return {"name": name, "dtype": str(array.dtype), "shape": array.shape, "values": array.tolist()}
+
+
+def _print(results: Results) -> None:
+    for number, result in enumerate(results):
+        for name, array in result:
+            print(
+                f"{f'sample {number}, ' if len(results) > 1 else ''}{printable(name)}: {array.dtype}{list(array.shape)}"
+            )
+            print(np.array2string(array, max_line_width=110, precision=6, threshold=200))

@@ -1,0 +1,18 @@
+// Constant folding, for passes and targets that need it as a step of their own.
+#pragma once
+
+#include "rewrite/pass.h"
+
+namespace circleopt {
+
+// The rules of `fold_constants`.
+std::vector<Rule> folding_rules();
+
+// Applies them in every live subgraph until nothing is left to fold, and infers shapes again. Shapes must have been
+// inferred. The report names `fold_constants`. Returns whether anything changed.
+bool fold_constants(Model& model, Context& context);
+
+// A constant like `like`, with the shape and data given. Data that is not changed is shared, not copied.
+Tensor* constant_like(Builder& builder, const TensorInfo& like, Shape shape, Bytes data);
+
+}  // namespace circleopt

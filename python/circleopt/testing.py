@@ -114,11 +114,13 @@ def _check_report(flags: CaseFlags, report: Report) -> None:
 
 def _check_change(flags: CaseFlags, original: Model, edited: Model, report: Report) -> None:
     plan, untouched = flags.plan, original.copy()
-    if plan.passes or plan.level or plan.target or flags.is_near_miss:  # else shape inference is what is tested
-        Plan().apply(untouched)
+    unasked = {event.pass_name for event in Plan().apply(untouched).changed}
+    if not (flags.is_near_miss or plan.level or plan.target) and unasked.issuperset(plan.passes):
+        untouched = original  # the case is about what always runs, such as shape inference
     differs = to_recipe(untouched) != to_recipe(edited)
     if flags.is_near_miss:
-        _require(not differs and not report.changed, f"a near miss must leave the model as it was:\n{report}")
+        fired = {event.pass_name for event in report.changed} - unasked
+        _require(not differs and not fired, f"a near miss must leave the model as it was:\n{report}")
     else:
         _require(differs, f"nothing changed; a near miss needs a line 'declined: REASON' in test.flags\n{report}")
 

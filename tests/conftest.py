@@ -40,3 +40,13 @@ def _restore_limits():
     yield
     for name, value in saved.items():
         setattr(circleopt.limits, name, value)
+
+
+@pytest.fixture
+def own_passes():
+    """Removes the passes that a test registers."""
+    before = {info.name for info in circleopt.passes()}
+    yield
+    for info in circleopt.passes():
+        if info.name not in before:
+            circleopt.unregister_pass(info)

@@ -49,7 +49,7 @@ def generate_samples(
             for shapes in _shapes_to_try(inputs, number, working):
                 sample = [_draw(*input_, number, level, random) for input_ in zip(inputs, roles, shapes, strict=True)]
                 try:
-                    if interpreter:
+                    if interpreter and (has_integers or shapes not in working):
                         interpreter.run(sample, signature)
                 except Error as error:
                     errors.append(error)

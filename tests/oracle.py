@@ -125,7 +125,7 @@ def assert_same(got, want, tolerance=1e-5, steps=0):
     """Equal shapes and types; floats within `tolerance`, relative and absolute; integers within `steps`."""
     for a, b in zip(got, want, strict=True):
         assert (a.shape, a.dtype) == (b.shape, b.dtype)
-        if a.dtype.kind == "f":
+        if a.dtype.kind in "fc":
             np.testing.assert_allclose(a, b, rtol=tolerance, atol=tolerance)
         elif steps:
             np.testing.assert_allclose(a.astype("int64"), b.astype("int64"), rtol=0, atol=steps)

@@ -62,6 +62,10 @@ def elementwise_cases():
     case("SQUARED_DIFFERENCE", [q((200,), "int8"), q((200,), "int8", 0.03, 9)], q_out("int8", 0.6))
     divisor = given(rng.integers(130, 255, 99), "uint8", scale=0.03, zero_point=120)
     case("DIV", [q((99,), "uint8"), divisor], q_out("uint8"), steps=1)
+    for code, pot in itertools.product(["ADD", "SUB"], [False, True]):
+        operands = [q((99,), "int16", 2**-12), q((99,), "int16", 2**-14)]
+        case(code, operands, q_out("int16", 2**-12), pot_scale_int16=pot)
+    case("MUL", [q((99,), "int16", 2**-15), q((99,), "int16", 2**-15)], [result("int8", 2**-7)], steps=1)
     case("POW", [abs(x(3, 4)), x(4)])
     case("POW", [x(3, 4, dtype="int32"), given([1, 2, 3, 5])])
     case("ATAN2", [x(9), x(9)])
@@ -80,8 +84,8 @@ def elementwise_cases():
     for source, target in itertools.product(types, types):
         values = (rng.random(300) * 100).astype(source) * x(300, dtype="bool")
         case("CAST", [values], [result(target)], want=values.astype(target))
-    case("CAST", [given([-1.7, 1.7, 300.5])], [result("int32")])
-    case("CAST", [given([np.nan, 1e30, -1e30])], [result("int32")], want=np.int32([0, 2**31 - 1, -(2**31)]))
+    for target in ["uint8", "int16", "int32", "uint32", "int64"]:
+        case("CAST", [given([-1.7, 1.7, 300.5, np.nan, 1e30, -1e30])], [result(target)])
     case("BITCAST", [x(3, 2)], [result("uint8")])
     case("BITCAST", [x(3, 2, dtype="int16")], [result("int32")])
     least = np.int64([-(2**63)])
@@ -110,6 +114,8 @@ def layout_cases():
     case("CONCATENATION", [x(2, 0), x(2, 3), x(2, 1)], axis=1)
     case("CONCATENATION", [q((2, 30), "uint8"), q((2, 9), "uint8", 0.03, 9)], q_out("uint8"), axis=1)
     case("SPLIT_V", [x(2, 3), const([0, 3]), const(1)], 2, num_splits=2)
+    row = given([1, 2, 3])
+    case("CUSTOM(SplitV)", [row, const([-1, 1], "int64"), const(0)], 2, want=[row.array[:2], row.array[2:]])
     case("TRANSPOSE", [x(2, 0, 3), const([2, 0, 1])])
     case("TILE", [x(2, 3), given([0, 2])])
     for shape in [[4, 6], [-1], [2, -1, 3]]:
@@ -182,6 +188,7 @@ def indexing_cases():
     case("UNIQUE", [x(30, dtype="int32")], 2, idx_out_type="INT64")
     for dtype, k in itertools.product(["float32", "int32"], [1, 5, 20]):
         case("TOPK_V2", [x(3, 20, dtype=dtype), const(k)], 2)
+    case("BUCKETIZE", [given([-5.0, 0.0, 0.5, 1.0, 9.0])], boundaries=[0, 1, 2.5])
     boxes, scores = abs(x(40, 4)), x(40)
     case("NON_MAX_SUPPRESSION_V4", [boxes, scores, const(30), const(0.2), const(-0.5)], 2)
     for sigma in [0.0, 0.5]:
@@ -200,6 +207,7 @@ def reduction_cases():
             case("SUM", [q((3, 4, 5), dtype, 0.04, 3), const(axes)], q_out(dtype, 0.3), keep_dims=keep_dims)
             case("REDUCE_MAX", [q((3, 4, 5), dtype), const(axes)], q_out(dtype), keep_dims=keep_dims)
     case("REDUCE_PROD", [q((30, 2), "int8"), const([1])], q_out("int8", 0.4), steps=1)
+    case("SUM", [x(2, 3), const([], "int32")])
     case("SUM", [x(0, 3), const([0])])
     case("REDUCE_PROD", [x(0, 3), const([0])])
     case("CUSTOM(All)", [given([[True, False], [True, True]]), const([1])], want=np.array([False, True]))
@@ -213,7 +221,18 @@ def reduction_cases():
         case(f"UNSORTED_SEGMENT_{name}", [x(2, 2, 3, dtype=dtype), given([[2, -1], [0, 2]]), const([4])])
 
 
-for add_cases in [elementwise_cases, layout_cases, indexing_cases, reduction_cases]:
+def spectral_cases():
+    for shape, lengths in [((3, 1, 20), [1, 32]), ((2, 5, 9), [4, 8]), ((3, 2), [8, 2])]:
+        signal = x(*shape)
+        case("RFFT2D", [signal, const(lengths)], want=np.fft.rfft2(signal, lengths).astype("complex64"))
+    numbers = x(2, 3) + 1j * x(2, 3)
+    for code in ["REAL", "IMAG", "COMPLEX_ABS"]:
+        case(code, [numbers])
+    case("CAST", [numbers], [result("float32")])
+    case("CAST", [x(3)], [result("complex64")])
+
+
+for add_cases in [spectral_cases, elementwise_cases, layout_cases, indexing_cases, reduction_cases]:
     add_cases()
 
 
@@ -238,12 +257,51 @@ def test_values(code, operands, outputs, options, want, steps):
         got = assert_like_litert(model, sample, steps=steps)
     else:
         got = circleopt.Interpreter(model).run(sample)
-        assert_same(got, [want])
+        assert_same(got, want if isinstance(want, list) else [want])
     if code == "SQUEEZE" and not options:
         return  # an unknown dimension may be 1, so the rank is unknown
     # What the rule infers from unknown dimensions must hold for these.
     vague, _ = one_op(code, [with_unknown_dims(operand) for operand in operands], outputs, **options)
     assert_inferred(vague, got)
+
+
+def damaged(rng, operand):
+    """With another shape or type, or with extreme integers."""
+    operand = operand if isinstance(operand, Operand) else Operand(operand)
+    array, kind = operand.array, rng.integers(4)
+    if array.dtype.kind == "U":
+        return operand
+    if kind == 0:
+        return replace(operand, array=np.resize(array, rng.integers(0, 4, rng.integers(0, 4))))
+    if kind == 1:
+        return replace(operand, array=draw(rng, array.shape, rng.choice(["float32", "int64", "bool", "uint8"])))
+    if array.dtype.kind != "i":
+        return operand
+    most = np.iinfo(array.dtype).max
+    extremes = rng.choice([-most - 1, -2, -1, 0, 1, 2, 7, most], array.shape)
+    return replace(operand, array=np.asarray(np.where(rng.random(array.shape) < 0.5, extremes, array), array.dtype))
+
+
+@pytest.mark.filterwarnings("ignore:.*cannot be inferred")
+def test_damaged_operands_run_as_inferred_or_are_refused():
+    circleopt.limits.tensor_bytes = 1 << 20
+    rng = np.random.default_rng(2)
+    by_code = {}
+    for param in CASES:
+        by_code.setdefault(param.values[0], []).append(param.values)
+    ran = refused = 0
+    for cases, _ in itertools.product(by_code.values(), range(30)):
+        code, operands, outputs, options, *_ = cases[rng.integers(len(cases))]
+        operands = [damaged(rng, operand) if rng.random() < 0.6 else operand for operand in operands]
+        try:
+            model, sample = one_op(code, operands, outputs, **options)
+            got = circleopt.Interpreter(model).run(sample)
+        except circleopt.Error:
+            refused += 1
+        else:
+            assert_inferred(model, got)
+            ran += 1
+    assert min(ran, refused) > 500
 
 
 def random_index(rng, shape):

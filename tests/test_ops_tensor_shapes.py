@@ -35,18 +35,39 @@ def test_inferred_shape(code, operands, options, shape):
     assert list(model.outputs[0].shape) == shape
 
 
-def test_reshape_cancels_symbols():
-    model = circleopt.chef("""
-        operand { name: "x" type: FLOAT32 shape { dim: [-1, -1, 4, 3] } }
-        operand { name: "axes" type: INT32 shape { dim: 2 } filler { tag: "explicit" arg: ["1", "0"] } }
-        operand { name: "rest" type: INT32 shape { dim: 1 } filler { tag: "explicit" arg: "-1" } }
-        operation { type: "SHAPE" input: "x" output: "shape" }
-        operation { type: "GATHER" input: ["shape", "axes"] output: "front" }
-        operation { type: "CONCATENATION" input: ["front", "rest"] output: "new" }
-        operation { type: "RESHAPE" input: ["x", "new"] output: "y" }
+def ints(name, *values):
+    filler = f'filler {{ tag: "explicit" arg: {list(values)} }}'
+    return f'operand {{ name: "{name}" type: INT32 shape {{ dim: {len(values)} }} {filler} }}'
+
+
+@pytest.mark.parametrize(
+    ("operation", "last"),
+    [
+        ('type: "TRANSPOSE" input: ["x", "swap"]', 12),
+        ('type: "SLICE" input: ["x", "zeros", "all"]', 12),
+        ('type: "SLICE" input: ["x", "zeros", "shape"]', 12),
+        ('type: "SLICE" input: ["x", "ones", "all"]', -1),
+        ('type: "STRIDED_SLICE" input: ["x", "zeros", "shape", "ones"]', 12),
+        ('type: "STRIDED_SLICE" input: ["x", "zeros", "zeros", "all"] options { begin_mask: 15 end_mask: 15 }', 12),
+        ('type: "STRIDED_SLICE" input: ["x", "zeros", "all", "ones"]', -1),
+        ('type: "TILE" input: ["x", "ones"]', 12),
+        ('type: "CONCATENATION" input: ["x", "x"] options { axis: 3 }', 24),
+        ('type: "CONCATENATION" input: ["x", "x"] options { axis: 0 }', -1),
+    ],
+)
+def test_reshape_cancels_the_symbols_that_an_operator_keeps(operation, last):
+    model = circleopt.chef(f"""
+        operand {{ name: "x" type: FLOAT32 shape {{ dim: [-1, -1, 4, 3] }} }}
+        {ints("zeros", 0, 0, 0, 0)} {ints("ones", 1, 1, 1, 1)} {ints("all", -1, -1, -1, -1)}
+        {ints("swap", 1, 0, 3, 2)} {ints("axes", 1, 0)} {ints("rest", -1)}
+        operation {{ type: "SHAPE" input: "x" output: "shape" }}
+        operation {{ {operation} output: "moved" }}
+        operation {{ type: "GATHER" input: ["shape", "axes"] output: "front" }}
+        operation {{ type: "CONCATENATION" input: ["front", "rest"] output: "new" }}
+        operation {{ type: "RESHAPE" input: ["moved", "new"] output: "y" }}
         input: "x" output: "y"
     """)
-    assert list(model.outputs[0].shape) == [-1, -1, 12]
+    assert list(model.outputs[0].shape) == [-1, -1, last]
 
 
 BIG = 2**62
@@ -79,6 +100,7 @@ BIG = 2**62
         ("BROADCAST_TO", [x(3), given([4])], {}, "cannot be broadcast"),
         ("REVERSE_SEQUENCE", [x(1, 3), given([4])], {"seq_dim": 1}, "length 4 is out of range"),
         ("RANGE", [given(0), given(5), given(0)], {}, "do not lead"),
+        ("RFFT2D", [x(1, 6), given([1, 6])], {}, "powers of two"),
         ("DIV", [given([1]), given([0])], {}, "divides by zero"),
         ("FLOOR_MOD", [given([1]), given([0])], {}, "divides by zero"),
         ("POW", [given([2]), given([-1])], {}, "negative power"),

@@ -95,8 +95,9 @@ void activate(Call& call, Range<float> range) {
   Range<T> bounds = {std::numeric_limits<T>::lowest(), std::numeric_limits<T>::max()};
   if (std::is_floating_point_v<T> || range.low > -1e9f) bounds.low = static_cast<T>(range.low);
   if (std::is_floating_point_v<T> || range.high < 1e9f) bounds.high = static_cast<T>(range.high);
-  write_as<T>(call, call.out(), [&](T* out) {
-    for (int64_t i = 0; i < count; ++i) out[i] = bounds.clamp(values[i]);
+  write_as<T>(call, call.out(), [=](T* out) {
+    if (out != values) std::copy_n(values, count, out);
+    for (int64_t i = 0; i < count; ++i) out[i] = std::min(std::max(out[i], bounds.low), bounds.high);
   });
 }
 
@@ -143,9 +144,25 @@ struct CommonScale {
   double scale;
 };
 
+// n, if `scale` is `out` / 2^n and both are powers of two.
+std::optional<int> shift_between(float scale, float out) {
+  const auto is_power = [](float x) { return std::fabs(std::log2(x) - std::round(std::log2(x))) < 1e-3f; };
+  const auto shift = static_cast<int>(std::round(std::log2(out)) - std::round(std::log2(scale)));
+  return is_power(scale) && is_power(out) && shift >= 0 && shift < 32 ? std::optional(shift) : std::nullopt;
+}
+
 template <int kSign>
 void quantized_sum(Call& call) {
   const Scales scales(call);
+  // For these, TFLite rounds an operand and not the sum.
+  if (call.out().type == TensorType::INT16 && call.op.options.find("pot_scale_int16") &&
+      call.op.int_option("pot_scale_int16")) {
+    const auto shift_a = shift_between(scales.a, scales.out), shift_b = shift_between(scales.b, scales.out);
+    if (shift_a && shift_b && *shift_a * *shift_b == 0)
+      return compute_quantized(call, [=](int32_t a, int32_t b) {
+        return rounding_shift_right(a, *shift_a) + kSign * rounding_shift_right(b, *shift_b);
+      });
+  }
   const CommonScale common(scales, call.out().type == TensorType::INT16 ? 15 : 20);
   const Multiplier to_output(common.scale / scales.out);
   compute_quantized(call,
@@ -164,7 +181,7 @@ void quantized_squared_difference(Call& call) {
 
 void quantized_product(Call& call) {
   const Scales scales(call);
-  const Multiplier to_output(scales.a * scales.b / scales.out);
+  const Multiplier to_output(double{scales.a} * scales.b / scales.out);
   compute_quantized(call, [=](int32_t a, int32_t b) { return to_output.apply(saturate<int32_t>(int64_t{a} * b)); });
 }
 
@@ -181,6 +198,14 @@ void dequantized(Call& call) {
 template <class Function, void (*kQuantized)(Call&) = dequantized<Function>, bool kFast = false>
 void arithmetic(Call& call) {
   plan_of(call).quantized ? kQuantized(call) : plain<Function, kFast>(call);
+}
+
+// The cells of integer LSTMs multiply two 16-bit operands into 8 bits.
+void product_shape(Call& call) {
+  const TensorType declared = call.out().type;
+  const bool narrows = call.in(0).type == TensorType::INT16 && is_quantized(call.in(0)) && is_quantized(call.out());
+  binary_shape(call);
+  if (narrows) call.out().type = declared;
 }
 
 template <bool (*kTakes)(TensorType)>
@@ -231,7 +256,7 @@ const RegisterOps kOps = {
     {OpCode::ADD, kAdd},
     {"AddV2", kAdd},
     {OpCode::SUB, {binary_shape, arithmetic<Minus, quantized_sum<-1>, true>, kElementwise}},
-    {OpCode::MUL, {binary_shape, arithmetic<Times, quantized_product, true>, kElementwise}},
+    {OpCode::MUL, {product_shape, arithmetic<Times, quantized_product, true>, kElementwise}},
     {OpCode::DIV, {binary_shape, arithmetic<Divide, dequantized<Divide>, true>, kElementwise}},
     {OpCode::SQUARED_DIFFERENCE,
      {binary_shape, arithmetic<SquaredDifference, quantized_squared_difference>, kElementwise}},

@@ -27,11 +27,10 @@ size_t axis_option(const Call& call, size_t rank) { return normalize_axis(call.o
 
 void concatenation_shape(Call& call) {
   Shape shape = call.in(0).shape;
-  const size_t axis = axis_option(call, std::max<size_t>(shape.size(), 1));
-  if (shape.empty()) shape = {1};  // LiteRT joins scalars into a vector
+  const size_t axis = axis_option(call, shape.size());
   for (size_t i = 1; i < call.inputs.size(); ++i) {
     check_same_type(call.in(0), call.in(i));
-    Shape part = call.in(i).rank() ? call.in(i).shape : Shape{1};
+    const Shape& part = call.in(i).shape;
     bool fits = part.size() == shape.size();
     for (size_t j = 0; fits && j < shape.size(); ++j) {
       fits = j == axis || dims_fit(shape[j], part[j]);
@@ -96,6 +95,7 @@ void cut(Call& call) {
 
 int64_t part_count(const Call& call, std::string_view option) {
   const auto count = static_cast<int64_t>(call.outputs.size());
+  if (call.op.code == OpCode::CUSTOM) return count;
   check(call.op.int_option(option) == count, option, " must be the number of its outputs, ", count);
   return count;
 }
@@ -160,6 +160,7 @@ const RegisterOps kOps = {
     {OpCode::UNPACK, {unpack_shape, cut<0, unpack_axis>, kMovesData}},
     {OpCode::SPLIT, {split_shape, cut<1, split_axis>}},  // it moves data, but not that of its first operand
     {OpCode::SPLIT_V, {split_v_shape, cut<0, split_v_axis>, kMovesData}},
+    {"SplitV", {split_v_shape, cut<0, split_v_axis>, kMovesData}},
 };
 
 }  // namespace

@@ -1,6 +1,7 @@
 // Conversion between element types, CAST and BITCAST.
 #include "ops/numbers.h"
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
 
@@ -33,6 +34,13 @@ struct Bool {
   uint8_t byte;
 };
 
+// As a number, it is its real part.
+struct Complex {
+  explicit Complex(double value) : parts{static_cast<float>(value), 0} {}
+  operator double() const { return parts[0]; }
+  float parts[2];
+};
+
 // Calls visit with a null pointer to the type's elements.
 template <class Visit>
 void with_element_type(TensorType type, Visit visit) {
@@ -46,6 +54,8 @@ void with_element_type(TensorType type, Visit visit) {
       return visit(static_cast<Half*>(nullptr));
     case BFLOAT16:
       return visit(static_cast<BrainFloat*>(nullptr));
+    case COMPLEX64:
+      return visit(static_cast<Complex*>(nullptr));
     case BOOL:
       return visit(static_cast<Bool*>(nullptr));
     case INT4:
@@ -77,12 +87,8 @@ To cast(From value) {
     return static_cast<To>(value);
   } else {
     const auto real = static_cast<double>(value);
-    if (std::is_same_v<To, uint64_t> && real >= 0x1p63)
-      return static_cast<To>(real < 0x1p64 ? static_cast<uint64_t>(real) : UINT64_MAX);
-    const int64_t whole = std::isnan(real) ? 0
-                          : real >= 0x1p63 ? INT64_MAX
-                                           : static_cast<int64_t>(std::max(real, -0x1p63));
-    return static_cast<To>(sizeof(To) == 8 || std::is_same_v<To, uint32_t> ? whole : saturate<int32_t>(whole));
+    constexpr To kLeast = std::numeric_limits<To>::min(), kMost = std::numeric_limits<To>::max();
+    return real < static_cast<double>(kMost) ? static_cast<To>(std::max(real, static_cast<double>(kLeast))) : kMost;
   }
 }
 
@@ -123,6 +129,7 @@ void cast_shape(Call& call) {
 }
 
 void run_cast(Call& call) {
+  if (call.in(0).type == call.out().type) return copy_input(call);
   convert(call.in(0).type, call.in(0).data, call.out().type, call.out().data, call.out().count());
 }
 

@@ -16,8 +16,7 @@ bool is_quantized(const Value& value);
 // An Error, unless the type is_float or fits_int64.
 void check_number(TensorType type);
 
-// As a C++ cast, but defined everywhere: integers wrap, a float saturates at int32's or int64's range first, and a NaN
-// gives 0.
+// As LiteRT's CAST: integers wrap, and floats saturate, with the largest integer for a NaN.
 void convert(TensorType from_type, const void* from, TensorType to_type, void* to, int64_t count);
 
 template <class T>

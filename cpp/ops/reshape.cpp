@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ir/constants.h"
 #include "ops/numbers.h"
 #include "ops/operands.h"
 
@@ -26,7 +27,7 @@ int64_t remaining_dim(Shape from, const Shape& others) {
 
 // Old files give the shape as an option, with [0] for a scalar, or only as the output's.
 std::optional<Shape> requested_shape(Call& call) {
-  if (call.has(1) && call.in(1).rank() == 1) return known_dims(call, 1);
+  if (call.has(1) && call.in(1).rank() == 1 && is_integer(call.in(1).type)) return known_dims(call, 1);
   const Shape option = call.op.ints_option("new_shape");
   if (!option.empty()) return option == Shape{0} && call.in(0).count() != 0 ? Shape() : option;
   if (call.has(1)) return known_dims(call, 1);

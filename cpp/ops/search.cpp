@@ -93,6 +93,27 @@ void top_k(Call& call) {
   });
 }
 
+std::vector<float> boundaries_of(const Op& op) {
+  const OptionValue* option = op.options.find("boundaries");
+  const auto* boundaries = option ? std::get_if<std::vector<float>>(option) : nullptr;
+  return boundaries ? *boundaries : std::vector<float>();
+}
+
+void bucketize_shape(Call& call) {
+  if (call.in(0).type != TensorType::FLOAT64) check_number(call.in(0).type);
+  const std::vector<float> boundaries = boundaries_of(call.op);
+  check(std::is_sorted(boundaries.begin(), boundaries.end()), "its boundaries must be sorted");
+  call.set(0, call.in(0).shape, TensorType::INT32);
+}
+
+void bucketize(Call& call) {
+  const std::vector<float> boundaries = boundaries_of(call.op);
+  const double* values = read_as<double>(call, call.in(0));
+  std::transform(values, values + call.in(0).count(), call.out().as<int32_t>(), [&](double value) {
+    return static_cast<int32_t>(std::upper_bound(boundaries.begin(), boundaries.end(), value) - boundaries.begin());
+  });
+}
+
 bool is_soft(const Call& call) { return call.op.code == OpCode::NON_MAX_SUPPRESSION_V5; }
 
 void suppression_shape(Call& call) {
@@ -162,6 +183,7 @@ void suppress(Call& call) {
 const RegisterOps kOps = {
     {OpCode::WHERE, {where_shape, where, kSizesOwnOutputs}},
     {OpCode::UNIQUE, {unique_shape, unique, kSizesOwnOutputs}},
+    {OpCode::BUCKETIZE, {bucketize_shape, bucketize}},
     {OpCode::TOPK_V2, {top_k_shape, top_k}},
     {OpCode::NON_MAX_SUPPRESSION_V4, {suppression_shape, suppress}},
     {OpCode::NON_MAX_SUPPRESSION_V5, {suppression_shape, suppress}},

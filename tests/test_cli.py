@@ -163,7 +163,7 @@ def test_limits_can_be_changed(cli):
 
 def test_run(cli):
     np.save("x.npy", floats([0, 0, 0], [9, 9, 9]))
-    assert "sample 1, y: float32[1, 3]\n[[2. 2. 2.]]" in cli("run", "in.tflite", "--samples", "x.npy").out
+    assert "sample 1, y: float32[1, 3]\n[[2. 2. 2.]]" in cli("run", "in.tflite", "x.npy").out
     samples = json.loads(cli("run", "in.tflite", "--samples", "x.npy", "--tensor", "scaled", "--json").out)["samples"]
     assert [sample[0]["values"] for sample in samples] == [[[0, 0, 0]], [[18, 18, 18]]]
     two_signatures().save("two.circle")

@@ -87,6 +87,10 @@ def test_ends_are_matched_by_name():
     assert compare(difference(), swapped).ok
 
 
+def test_a_dimension_that_one_model_has_fixed_stays_fixed():
+    assert compare(chain(shape=(None, None)), chain(shape=(2, None))).ok
+
+
 def test_every_signature_is_compared():
     comparison = compare(two_signatures(3.0), two_signatures(4.0))
     assert [(output.signature, output.ok) for output in comparison.outputs] == [("negate", True), ("scale", False)]

@@ -172,6 +172,12 @@ def test_verify_notices_a_changed_interface_unless_it_is_declared():
     assert optimize(chain(), [register_pass(effect="changes_interface")(cut)], verify=True).report.comparison.ok
 
 
+def test_verify_notices_a_shape_that_was_fixed_unasked():
+    narrow = register_pass("narrow")(lambda model, context: setattr(model.inputs[0], "shape", (1, 3)))
+    with pytest.raises(VerificationError, match="narrow"):
+        optimize(chain(shape=(None, 3)), [narrow], verify=True)
+
+
 def test_verify_finds_a_fault_at_other_sizes_than_the_placeholder():
     @register_rule(op("SUM", "x"))
     def assumes_one_row(match, b):

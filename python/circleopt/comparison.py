@@ -7,7 +7,7 @@ from typing import Any
 from ._core import Error, Model, Tensor
 from .arrays import Array, to_real, to_stored
 from .difference import Difference
-from .entries import Entry, all_entries, find_entry, quoted
+from .entries import Entry, all_entries, find_entry, quoted, require_model
 from .generation import DEFAULT_COUNT, generate_samples
 from .interpreter import Interpreter
 from .litert import LiteRT
@@ -119,7 +119,7 @@ def compare(
     if count < 1:
         raise Error("at least one sample is needed")
     entries = all_entries(a) if signature is None else [find_entry(a, signature)]
-    find_entry(b)
+    require_model(b)
     if not any(entry.outputs for entry in entries):
         raise Error("the model has no outputs to compare")
     work = [
@@ -128,13 +128,33 @@ def compare(
         for sample in (
             load_samples(samples, a, entry.key)
             if samples is not None and entry is entries[0]
-            else generate_samples(a, count, seed, entry.key)
+            else generate_samples(_narrowed(entry, b), count, seed, entry.key)
         )
     ]
     comparison = _Contest(a, b, runtimes, tolerance, layers).run(work, reset)
     if can_trace and not layers and any(not output.ok for output in comparison.outputs):
         comparison.first_divergence = _Contest(a, b, runtimes, tolerance, True).run(work, reset).first_divergence
     return comparison
+
+
+def _narrowed(entry: Entry, other: Model) -> Model:
+    """The entry's model, with those unknown dimensions of its inputs fixed that the other model has fixed."""
+    model = entry.subgraph.model
+    try:
+        pairing = _Pairing(entry, other)
+    except Error:  # the comparison will say why
+        return model
+    shapes = {}
+    for position, theirs in zip(pairing.inputs, pairing.theirs.inputs, strict=True):
+        ours = entry.inputs[position].shape
+        if -1 in ours and len(ours) == len(theirs.shape) and ours != theirs.shape:
+            shapes[position] = tuple(
+                size if size >= 0 else fixed for size, fixed in zip(ours, theirs.shape, strict=True)
+            )
+    model = model.copy() if shapes else model
+    for position, shape in shapes.items():
+        find_entry(model, entry.key).inputs[position].shape = shape
+    return model
 
 
 class _Pairing:

@@ -29,11 +29,15 @@ def _names(tensors: list[Tensor], ports: Mapping[str, Tensor]) -> list[str]:
     return [known[tensor].pop(0) if known.get(tensor) else tensor.name for tensor in tensors]
 
 
+def require_model(given: object) -> Model:
+    if not isinstance(given, Model):
+        raise Error(f"a Model is needed, as circleopt.load gives, not {type(given).__name__}")
+    return given
+
+
 def find_entry(model: Model, key: str | None = None) -> Entry:
     """The signature named `key`; by default, subgraph 0."""
-    if not isinstance(model, Model):
-        raise Error(f"a Model is needed, as circleopt.load gives, not {type(model).__name__}")
-    for signature in model.signatures:
+    for signature in require_model(model).signatures:
         if signature.key == key or (key is None and signature.subgraph is model.main):
             return Entry(signature.subgraph, signature)
     if key is None:

@@ -6,8 +6,9 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from . import _core
-from ._core import Error, Tensor
+from ._core import Error, Model, Tensor
 from .arrays import Array
+from .entries import require_model
 
 Sample = Sequence[ArrayLike] | Mapping[str, ArrayLike] | Array
 
@@ -19,6 +20,9 @@ class Interpreter(_core.Interpreter):
     Runs release the GIL, and threads that share an interpreter take turns. `threads` is the number of cores that one
     run may use, and `variant` names an instruction set for the tuned kernels (by default, the best).
     """
+
+    def __init__(self, model: Model, threads: int = 1, variant: str | None = None) -> None:
+        super().__init__(require_model(model), threads, variant)
 
     def tensors(
         self, inputs: Sample, names: Iterable[str] | None = None, signature: str | None = None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from . import _core
 from ._core import Error, Model
+from .entries import require_model
 from .report import Event, Report
 
 TYPE_CHECKING = False
@@ -24,7 +25,7 @@ class Result:
         self.report = report
 
     def __repr__(self) -> str:
-        return f"{self.model!r}\n{self.report}"
+        return f"{self.model!r}\n{self.report!r}"
 
 
 class Plan:
@@ -87,7 +88,8 @@ class Plan:
         events = []
         for name in self.options:
             owners = [info for info, _ in self._owners(name)]
-            if not any(info.name in self.passes or (self.level and info.in_o1) for info in owners):
+            # The general passes of -O1 share their settings with others.
+            if not any(info.name in self.passes or info.in_o1 for info in owners):
                 message = f"{name} is a setting of {owners[0].name}, which was not asked for"
                 events.append(Event("warning", "", "", "", "", message, False))
         return events
@@ -141,12 +143,10 @@ def optimize(
     lowers them if the suffix asks for TFLite. `verify` compares the result with `model`, as `compare` does with the
     last three arguments, and raises a VerificationError that names the pass at fault.
     """
-    if not isinstance(model, Model):
-        raise Error(f"optimize takes a Model, as circleopt.load gives, not {type(model).__name__}")
     if not verify and (samples is not None or tolerance is not None):
         raise Error("samples and tolerance are for verification: add verify=True")
     plan = Plan(passes, level, options, target)
-    optimized = model.copy()
+    optimized = require_model(model).copy()
     report = plan.apply(optimized)
     if verify:
         from .verification import verify_result

@@ -44,7 +44,8 @@ def describe_parameter(parameter: Parameter) -> str:
 
 def describe_pass(info: PassInfo) -> str:
     """Its help, with that of its flag's own value."""
-    return " ".join([info.help, *(describe_parameter(p) for p in info.parameters if p.name == info.name)]).strip()
+    own = [f"{p.value_name}: {describe_parameter(p)}" for p in info.parameters if p.name == info.name and p.help]
+    return " ".join([info.help, *own])
 
 
 def _settings(info: PassInfo) -> list[Parameter]:

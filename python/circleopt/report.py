@@ -17,6 +17,7 @@ _EFFECT_NOTES = {
     "changes_state": "changes the state kept between calls",
 }
 _LOOPS_LISTED = 20
+_LINES_AT_EACH_END = 20
 
 
 def effect_note(effect: str) -> str:
@@ -138,7 +139,11 @@ class Report:
             lines.append(self.verdict())
         return "\n".join(lines)
 
-    __repr__ = __str__
+    def __repr__(self) -> str:
+        lines = str(self).split("\n")
+        if len(lines) > 2 * _LINES_AT_EACH_END:
+            lines[_LINES_AT_EACH_END:-_LINES_AT_EACH_END] = ["... print(report) shows all ..."]
+        return "\n".join(lines)
 
 
 def count_line(what: str, before: int, after: int) -> str:

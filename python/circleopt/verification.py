@@ -45,7 +45,7 @@ def verify_result(
         reference, candidate = _with_one_interface(original, candidate, plan, its_report)
         if "changes_interface" not in effects and _interface(reference) != _interface(candidate):
             comparison = Comparison()
-            comparison.problem = "the names, types or order of its inputs, outputs or signatures have changed"
+            comparison.problem = "the names, types, shapes or order of its inputs, outputs or signatures have changed"
             return comparison
         return compare(reference, candidate, samples, tolerance=tolerance, seed=seed, reset="changes_state" in effects)
 
@@ -99,7 +99,11 @@ def _first_bad_change(original: Model, plan: Plan, report: Report, check: Check)
 
 def _interface(model: Model) -> list[object]:
     return [
-        (entry.key, entry.input_names, entry.output_names, [(t.name, t.type) for t in entry.inputs + entry.outputs])
+        (
+            entry.key,
+            [(name, t.name, t.type, t.shape) for name, t in zip(entry.input_names, entry.inputs, strict=True)],
+            [(name, t.name, t.type) for name, t in zip(entry.output_names, entry.outputs, strict=True)],
+        )
         for entry in all_entries(model)
     ]
 

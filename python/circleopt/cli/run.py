@@ -1,7 +1,7 @@
 """Run MODEL on samples, in order, and print or save what it computes.
 
 examples:
-  circleopt run kws.circle --samples clip.npy
+  circleopt run kws.circle clip.npy
   circleopt run kws.circle --samples clips/ --output scores.npz
 """
 
@@ -26,6 +26,7 @@ Results = list[list[tuple[str, Array]]]
 def add_arguments(parser: Parser) -> None:
     add = parser.add_argument
     add("model", metavar="MODEL", help="a .circle or .tflite file")
+    add("source", metavar="SAMPLES", nargs="?", help="the same as --samples")
     parser.add_samples()
     add("--signature", metavar="KEY", help="the signature to run (default: subgraph 0)")
     add("--tensor", action="append", metavar="NAME", help="give this tensor in place of the outputs; may be repeated")
@@ -37,15 +38,18 @@ def add_arguments(parser: Parser) -> None:
 def run(args: Namespace) -> int:
     if args.output and not args.output.endswith(".npz"):
         raise Error("--output needs a name that ends in .npz")
+    if args.source and args.samples:
+        raise Error("the samples were given twice")
+    source = args.source or args.samples
     model = load(args.model)
     entry = find_entry(model, args.signature)
     interpreter = Interpreter(model, args.threads)
-    if args.samples is None:
+    if source is None:
         samples = iter(generate_samples(model, 1, args.seed, args.signature))
         if entry.inputs:
             warn("no --samples were given, so the input is a generated one")
     else:
-        samples = iterate_samples(args.samples, model, args.signature)
+        samples = iterate_samples(source, model, args.signature)
     results: Results = [
         list(interpreter.tensors(sample, args.tensor, args.signature).items())
         if args.tensor

@@ -222,6 +222,18 @@ def test_outputs_are_inferred_and_what_is_stated_stays():
     assert list(tensors["wrong"].shape) == [9]
 
 
+def test_a_stated_output_that_cannot_be_completed_draws_a_warning():
+    with pytest.warns(RecipeWarning, match="<recipe>:2:17: what 'y' leaves out cannot be inferred"):
+        circleopt.chef(X + 'operand { name: "y" type: INT8 } operation { type: "Neg" input: "x" output: "y" }')
+
+
+def test_a_long_chain_is_inferred():
+    chain = "".join(
+        f'operation {{ type: "Neg" input: "x{"" if i == 0 else i}" output: "x{i + 1}" }}' for i in range(20000)
+    )
+    assert circleopt.chef(X + chain + 'output: "x20000"').outputs[0].shape == (1, 4, 4, 2)
+
+
 # The place is marked with @.
 MISTAKES = [
     ('@operant { name: "a" }', "a recipe has no field 'operant'; did you mean 'operand'?"),
@@ -256,6 +268,13 @@ MISTAKES = [
     (constant("STRING", [10**5] * 2, 'tag: "explicit"').replace("filler", "@filler"), "limit `tensor_bytes`"),
     ('operation { type: @"Conv2E" }', "there is no operator 'Conv2E'; did you mean 'Conv2D'?"),
     ('operation { @tpye: "Add" }', "did you mean 'type'?"),
+    (
+        constant("INT8", [1], 'tag: "explicit" arg: 1', "buffer: 1").replace('"c"', '"b"')
+        + constant("INT8", [1], 'tag: "explicit" arg: 2', "buffer: @1"),
+        "has other data",
+    ),
+    ('operand { name: "a" buffer: @1 }', "needs a filler"),
+    ('operation { type: "Neg" input: "y" output: @"y" }', "is read before"),
     ('operation { type: "Neg" input: @"xx" }', "no operand 'xx'; did you mean 'x'?"),
     ('operation { type: "Conv2D" @conv2d_option { } }', "did you mean 'conv2d_options'?"),
     ('operation { type: "Conv2D" options { @strid_w: 2 } }', "did you mean 'stride_w'?"),
@@ -300,7 +319,7 @@ def test_a_mistake_has_a_place_and_a_cause(marked, cause, tmp_path):
         (b"\x1c\0\0\0TFL3", "this is a model"),
         ("missing.recipe", "missing.recipe"),
         (7, "must be text or a path"),
-        (LOOP.replace('"body" cond', "0 cond"), "calls itself"),
+        (LOOP.replace('"body" cond', "0 cond"), ":3:1: subgraph 0 calls itself"),
     ],
     ids=lambda value: repr(value)[:20],
 )

@@ -9,8 +9,8 @@
 namespace circleopt::python {
 namespace {
 
-py::tuple cook(const py::bytes& recipe, const Text& file_name, uint64_t seed) {
-  Cooked cooked = chef(std::string_view(recipe), file_name, seed);
+py::tuple cook(const py::bytes& contents, const Text& file_name, uint64_t seed) {
+  Cooked cooked = chef(std::string_view(contents), file_name, seed);
   return py::make_tuple(Handle<Model>(std::move(cooked.model)), cooked.warnings);
 }
 
@@ -26,7 +26,7 @@ const RegisterBindings kBindings([](py::module_& m) {
   m.def("to_recipe", to_recipe);
   m.def("check_rules", judge);
   m.def("decode_text", [](const py::bytes& contents, const Text& file_name) {
-    return Text(std::string(Source(std::string_view(contents), file_name).contents()));
+    return Text(std::string(recipe::Source(std::string_view(contents), file_name).contents()));
   });
   m.def("read_contents", [](py::handle path) { return to_python(read_file(to_path(path))); });
   m.def("write_contents",

@@ -6,9 +6,12 @@
 #include "chef/reading.h"
 #include "chef/vocabulary.h"
 #include "ir/verify.h"
+#include "support/limits.h"
 
 namespace circleopt {
 namespace {
+
+using namespace recipe;
 
 void allow_fields(const Node& node, bool is_top) {
   std::vector<std::string> names = {"name",       "operand", "operation", "input", "output", "debug_metadata_index",
@@ -64,6 +67,17 @@ std::vector<Signature> read_signatures(const Node& top, const Model& model, cons
   return signatures;
 }
 
+// Blames the first operation from which calls go round, or too deep.
+void check_calls(const Model& model, const std::vector<Scope>& scopes) {
+  try {
+    reachable_graphs(model.graphs());
+  } catch (const Error&) {
+    for (const Scope& scope : scopes)
+      for (const Op* op = scope.graph.first(); op; op = op->next())
+        blame(scope.operations[op->id()]->name, [&] { poll_interrupt(), reachable_graphs(op->callees); });
+  }
+}
+
 Dialect implied_dialect(const Model& model) {
   for (const Graph* graph : model.graphs()) {
     for (const Op* op = graph->first(); op; op = op->next())
@@ -108,6 +122,7 @@ std::unique_ptr<Model> read_recipe(const Node& top, FillerState& state) {
   }
   for (Scope& scope : scopes) read_graph(*nodes[scope.index], scope, state);
   model->set_signatures(read_signatures(top, *model, scopes));
+  check_calls(*model, scopes);
   blame(top.name, [&] {
     verify(*model);
     complete_outputs(*model, scopes, state.warnings);
@@ -119,8 +134,8 @@ std::unique_ptr<Model> read_recipe(const Node& top, FillerState& state) {
 
 }  // namespace
 
-Cooked chef(std::string_view recipe, std::string_view file_name, uint64_t seed) {
-  const Source source(recipe, file_name);
+Cooked chef(std::string_view contents, std::string_view file_name, uint64_t seed) {
+  const Source source(contents, file_name);
   try {
     FillerState state{.seed = seed};
     Cooked cooked{read_recipe(parse_proto_text(source.contents()), state)};

@@ -6,7 +6,7 @@
 #include "ops/infer.h"
 #include "support/limits.h"
 
-namespace circleopt {
+namespace circleopt::recipe {
 namespace {
 
 bool is_complete(const Operand& operand) { return operand.has_type && operand.has_shape; }
@@ -71,4 +71,4 @@ void complete_outputs(Model& model, const std::vector<Scope>& scopes, std::vecto
   }
 }
 
-}  // namespace circleopt
+}  // namespace circleopt::recipe

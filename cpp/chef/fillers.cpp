@@ -8,7 +8,7 @@
 #include "ir/constants.h"
 #include "support/limits.h"
 
-namespace circleopt {
+namespace circleopt::recipe {
 namespace {
 
 constexpr size_t kPollEvery = 1 << 16;
@@ -193,4 +193,4 @@ Filler describe_data(const TensorInfo& tensor, std::optional<int64_t> gaussian_a
   return filler ? std::move(*filler) : Filler{"bytes", string_literal(tensor.data.view())};
 }
 
-}  // namespace circleopt
+}  // namespace circleopt::recipe

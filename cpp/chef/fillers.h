@@ -6,7 +6,7 @@
 #include "chef/proto_text.h"
 #include "ir/tensor.h"
 
-namespace circleopt {
+namespace circleopt::recipe {
 
 // What all the fillers of one recipe share.
 struct FillerState {
@@ -26,4 +26,4 @@ struct Filler {
 // A filler that gives exactly the tensor's data; or, for weights of more than `gaussian_above` elements, similar data.
 Filler describe_data(const TensorInfo& tensor, std::optional<int64_t> gaussian_above);
 
-}  // namespace circleopt
+}  // namespace circleopt::recipe

@@ -9,7 +9,7 @@
 
 #include "ir/constants.h"
 
-namespace circleopt {
+namespace circleopt::recipe {
 namespace {
 
 std::string lower(std::string_view word) {
@@ -175,4 +175,4 @@ void NumberFormat::put(uint8_t* data, size_t index, uint64_t number) const {
   }
 }
 
-}  // namespace circleopt
+}  // namespace circleopt::recipe

@@ -3,7 +3,7 @@
 
 #include "schema/schema.h"
 
-namespace circleopt {
+namespace circleopt::recipe {
 
 // Text that is no number of the kind, or is out of range, is an Error.
 int64_t parse_integer(std::string_view word, int64_t least, int64_t most);
@@ -45,4 +45,4 @@ class NumberFormat {
   bool is_signed_;
 };
 
-}  // namespace circleopt
+}  // namespace circleopt::recipe

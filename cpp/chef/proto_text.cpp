@@ -7,7 +7,7 @@
 #include "chef/numbers.h"
 #include "support/limits.h"
 
-namespace circleopt {
+namespace circleopt::recipe {
 namespace {
 
 bool is_name_character(char c) { return std::isalnum(static_cast<unsigned char>(c)) || c == '_'; }
@@ -261,4 +261,4 @@ std::string string_literal(std::string_view bytes) {
   return '"' + printable(escaped) + '"';
 }
 
-}  // namespace circleopt
+}  // namespace circleopt::recipe

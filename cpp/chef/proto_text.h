@@ -7,7 +7,7 @@
 #include "chef/source.h"
 #include "schema/schema.h"
 
-namespace circleopt {
+namespace circleopt::recipe {
 
 // A word or a string. Reading it as what it is not is a Mistake.
 struct Token {
@@ -80,4 +80,4 @@ Node parse_proto_text(std::string_view contents);
 // A string token, in printable UTF-8, that reads as exactly these bytes.
 std::string string_literal(std::string_view bytes);
 
-}  // namespace circleopt
+}  // namespace circleopt::recipe

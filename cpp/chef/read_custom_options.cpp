@@ -1,8 +1,9 @@
 // The options of custom operators: as bytes, as a map, or as ONE makes them for the operators that it knows.
 #include "chef/reading.h"
 #include "schema/flex_map.h"
+#include "support/limits.h"
 
-namespace circleopt {
+namespace circleopt::recipe {
 namespace {
 
 FlexValue read_flex_value(const Node& map, const Node& field) {
@@ -17,8 +18,10 @@ FlexValue read_flex_value(const Node& map, const Node& field) {
 
 FlexMap read_flex_map(const Node& node) {
   FlexMap map;
-  for (const Node& field : node.fields)
+  for (const Node& field : node.fields) {
+    poll_interrupt();
     if (!map.find(field.name)) map.entries.emplace_back(field.name, read_flex_value(node, field));
+  }
   return map;
 }
 
@@ -80,4 +83,4 @@ Bytes read_custom_options(const Node& operation, const Op& op) {
   return map ? map->encode() : Bytes();
 }
 
-}  // namespace circleopt
+}  // namespace circleopt::recipe

@@ -6,7 +6,7 @@
 #include "ops/sparse.h"
 #include "support/limits.h"
 
-namespace circleopt {
+namespace circleopt::recipe {
 namespace {
 
 // Of a message such as `shape { dim: [1, 2] }`.
@@ -189,4 +189,4 @@ void read_operands(const Node& graph, Scope& scope, FillerState& state) {
     tensor->quantization = read_quantization(*scope.operands[tensor->id()].node, scope);
 }
 
-}  // namespace circleopt
+}  // namespace circleopt::recipe

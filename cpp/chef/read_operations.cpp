@@ -5,7 +5,7 @@
 #include "chef/vocabulary.h"
 #include "support/limits.h"
 
-namespace circleopt {
+namespace circleopt::recipe {
 namespace {
 
 using Kind = FieldDef::Kind;
@@ -156,18 +156,19 @@ void read_operations(const Node& graph, Scope& scope, std::vector<Mistake>& warn
     std::vector<Tensor*> inputs;
     for (const Token& label : node->values("input"))
       inputs.push_back(label.string().empty() ? nullptr : scope.tensor(label));
-    for (const Token& label : node->values("output")) {
-      const Tensor* output = scope.tensor(label);
-      if (output->producer()) mistake(label.raw, quote(label.string()), " is already the output of another operation");
-      if (!output->uses().empty() || std::count(inputs.begin(), inputs.end(), output))
-        mistake(label.raw, quote(label.string()),
-                " is read before this operation computes it; operations run in the order given");
-    }
+    const std::vector<Token> outputs = node->values("output");
+    for (const Token& label : outputs)
+      if (scope.tensor(label)->producer())
+        mistake(label.raw, quote(label.string()), " is already the output of another operation");
     Op* op =
         blame(node->name, [&] { return scope.graph.add_op(std::move(info), inputs, scope.tensors(*node, "output")); });
+    for (const Token& label : outputs)
+      if (!scope.tensor(label)->uses().empty())
+        mistake(label.raw, quote(label.string()),
+                " is read before this operation computes it; operations run in the order given");
     op->intermediates = scope.tensors(*node, "intermediates");
     op->custom_options = read_custom_options(*node, *op);
   }
 }
 
-}  // namespace circleopt
+}  // namespace circleopt::recipe

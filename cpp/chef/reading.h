@@ -6,7 +6,7 @@
 #include "chef/fillers.h"
 #include "ir/model.h"
 
-namespace circleopt {
+namespace circleopt::recipe {
 
 // A tensor, and how much of it the recipe states.
 struct Operand {
@@ -40,4 +40,4 @@ std::string_view custom_options_field(std::string_view custom_code);  // ONE's, 
 // Gives the outputs of operators the types and shapes that the recipe leaves out.
 void complete_outputs(Model& model, const std::vector<Scope>& scopes, std::vector<Mistake>& warnings);
 
-}  // namespace circleopt
+}  // namespace circleopt::recipe

@@ -12,6 +12,8 @@
 namespace circleopt {
 namespace {
 
+using namespace recipe;
+
 std::string spell(std::string_view value) { return string_literal(value); }
 std::string spell(const Bytes& value) { return string_literal(value.view()); }
 std::string spell(bool value) { return value ? "true" : "false"; }

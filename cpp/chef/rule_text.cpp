@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace circleopt {
+namespace circleopt::recipe {
 namespace {
 
 class LineParser {
@@ -87,4 +87,4 @@ std::vector<RuleLine> parse_rules(std::string_view contents) {
   return rules;
 }
 
-}  // namespace circleopt
+}  // namespace circleopt::recipe

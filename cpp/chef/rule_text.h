@@ -5,7 +5,7 @@
 
 #include "chef/source.h"
 
-namespace circleopt {
+namespace circleopt::recipe {
 
 struct Word {
   std::string_view place;
@@ -29,4 +29,4 @@ struct RuleLine {
 
 std::vector<RuleLine> parse_rules(std::string_view contents);
 
-}  // namespace circleopt
+}  // namespace circleopt::recipe

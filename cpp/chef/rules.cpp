@@ -11,6 +11,8 @@
 namespace circleopt {
 namespace {
 
+using namespace recipe;
+
 // As `grep -wi` finds it.
 bool has_word(std::string_view name, std::string_view word) {
   const auto in_word = [&](size_t i) { return i < name.size() && (std::isalnum(uint8_t(name[i])) || name[i] == '_'); };

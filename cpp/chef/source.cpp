@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace circleopt {
+namespace circleopt::recipe {
 namespace {
 
 constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
@@ -86,4 +86,4 @@ std::string describe_character(std::string_view rest) {
   return quote(character) + (curly ? " (use straight quotes)" : "");
 }
 
-}  // namespace circleopt
+}  // namespace circleopt::recipe

@@ -3,7 +3,7 @@
 
 #include "support/error.h"
 
-namespace circleopt {
+namespace circleopt::recipe {
 
 // Thrown by the readers of recipes and rules, which know a place only as a pointer into the source's text.
 struct Mistake {
@@ -45,4 +45,4 @@ void append_utf8(std::string& out, uint32_t code);
 void require_utf8(std::string_view part);               // of a source's text; else a Mistake
 std::string describe_character(std::string_view rest);  // the first one, for "unexpected ..."
 
-}  // namespace circleopt
+}  // namespace circleopt::recipe

@@ -3,7 +3,7 @@
 #include <cctype>
 #include <map>
 
-namespace circleopt {
+namespace circleopt::recipe {
 namespace {
 
 // clang-format off
@@ -158,4 +158,4 @@ const EnumDef& sparse_index_names() {
   return names;
 }
 
-}  // namespace circleopt
+}  // namespace circleopt::recipe

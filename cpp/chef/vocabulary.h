@@ -4,7 +4,7 @@
 #include "chef/proto_text.h"
 #include "ir/op.h"
 
-namespace circleopt {
+namespace circleopt::recipe {
 
 // An operation's `type`, in ONE's spelling or the schema's.
 OpCode read_op_type(const Token& type);
@@ -25,4 +25,4 @@ inline uint32_t default_schema_version(Dialect dialect) { return dialect == Dial
 const EnumDef& dialect_names();
 const EnumDef& sparse_index_names();
 
-}  // namespace circleopt
+}  // namespace circleopt::recipe

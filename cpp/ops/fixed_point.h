@@ -42,10 +42,6 @@ struct Multiplier {
     if (shift > 0) return doubling_high_mul(saturate<int32_t>(int64_t{value} * (int64_t{1} << shift)), mantissa);
     return rounding_shift_right(doubling_high_mul(value, mantissa), -shift);
   }
-  // Its form with one rounding, which LiteRT's matrix products use.
-  int32_t apply_once(int32_t value) const {
-    return saturate<int32_t>((int64_t{value} * mantissa + (int64_t{1} << (30 - shift))) >> (31 - shift));
-  }
   // Its form for the 64-bit sums of 16-bit kernels, which keeps 16 bits of the mantissa.
   int32_t apply_wide(int64_t value) const;
 

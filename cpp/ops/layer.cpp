@@ -33,13 +33,20 @@ IntegerLayer::IntegerLayer(const Call& call, const LayerSpec& spec) : spec_(spec
 
   const double input_scale = affine_of(input).scale;
   const std::vector<Affine> channels = channel_affines(weights, spec.channel_axis);
-  if (out.type == TensorType::INT32 && !out.quantization()) {  // the bare sums
-    multipliers_.assign(channels.size(), Multiplier(1));
-    return;
-  }
-  const Affine result = affine_of(out);
+  const bool gives_bare_sums = out.type == TensorType::INT32 && !out.quantization();
+  const Affine result = gives_bare_sums ? Affine{} : affine_of(out);
   zero_point_ = result.zero_point;
-  for (const Affine& channel : channels) multipliers_.emplace_back(input_scale * channel.scale / result.scale);
+  for (const Affine& channel : channels) {
+    factors_.push_back(gives_bare_sums ? 1 : input_scale * channel.scale / result.scale);
+    multipliers_.emplace_back(factors_.back());
+  }
+  spec_.rescales_exactly |= gives_bare_sums;
+}
+
+int64_t IntegerLayer::rescale(int64_t sum, int64_t channel) const {
+  if (spec_.rescales_exactly)
+    return std::llround(std::clamp(static_cast<double>(sum) * factors_[channel], -0x1p40, 0x1p40));
+  return wide_sums_ ? multipliers_[channel].apply_wide(sum) : multipliers_[channel].apply(saturate<int32_t>(sum));
 }
 
 void IntegerLayer::finish(const Call& call, int64_t* sums) const {
@@ -51,9 +58,7 @@ void IntegerLayer::finish(const Call& call, int64_t* sums) const {
   int32_t* results = call.scratch<int32_t>(count);
   for (int64_t first = 0; first < count; first += channels) {
     for (int64_t i = 0; i < channels; ++i) {
-      const int64_t sum = sums[first + i] + bias[i];
-      const int64_t scaled =
-          wide_sums_ ? multipliers_[i].apply_wide(sum) : multipliers_[i].apply(saturate<int32_t>(sum));
+      const int64_t scaled = rescale(sums[first + i] + bias[i], i);
       results[first + i] = static_cast<int32_t>(std::clamp<int64_t>(scaled + zero_point_, range_.low, range_.high));
     }
   }

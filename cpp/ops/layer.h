@@ -11,6 +11,7 @@ struct LayerSpec {
   WeightLayout layout;
   size_t channel_axis = 0;  // of the weights; it matches the last axis of the output
   Activation activation = Activation::NONE;
+  bool rescales_exactly = false;  // LiteRT's reference FULLY_CONNECTED does; its other layers use fixed point
   Rounding rounding = Rounding::kNone;
   int64_t rounded_together = 0;  // elements of a hybrid operator's input that share a scale
 };
@@ -58,10 +59,13 @@ class IntegerLayer {
   void finish(const Call& call, int64_t* sums) const;
 
  private:
+  int64_t rescale(int64_t sum, int64_t channel) const;
+
   LayerSpec spec_;
   bool narrow_, wide_sums_;
   int32_t zero_point_ = 0;
   Range<int32_t> range_;
+  std::vector<double> factors_;  // from a sum to the output's scale, for each channel
   std::vector<Multiplier> multipliers_;
   std::shared_ptr<IntegerWeights> weights_;
 };

@@ -55,6 +55,7 @@ struct FullyConnected {
     const Value& weights = call.in(1);
     spec.layout = {.outputs = weights.shape[0], .depth = weights.shape[1], .format = weights_format(call)};
     spec.activation = call.op.activation();
+    spec.rescales_exactly = true;
     spec.rounding = rounding_by_option(call, call.in(0), weights);
     spec.rounded_together = spec.layout.depth;
     rows = call.in(0).count() / spec.layout.depth;

@@ -10,7 +10,8 @@ Layout::Layout(const Call& call) : Sequence(call, call.op.code == OpCode::LSTM) 
   check(!is_one_step || call.op.int_option("kernel_type") == 0, "only the FULL kernel type is supported");
   check(call.inputs.size() == 20 || call.inputs.size() == 24, "it takes 20 or 24 operands, not ", call.inputs.size());
   first_gate = call.has(kInputWeights + kInputGate) ? kInputGate : kForgetGate;
-  is_diagonal = !is_one_step && call.op.int_option("diagonal_recurrent_tensors");
+  is_diagonal =
+      call.op.code == OpCode::UNIDIRECTIONAL_SEQUENCE_LSTM && call.op.int_option("diagonal_recurrent_tensors");
   check_rank(call.in(kInputWeights + kOutputGate), 2, "input weights");
   outputs = cells = call.in(kInputWeights + kOutputGate).shape[0];
   if (call.has(kProjection)) {

@@ -8,7 +8,7 @@ namespace {
 // The second matrix is an RNN's recurrent weights, or an SVDF's weights over time.
 enum Operand : size_t { kInput, kWeights, kSecondWeights, kBias, kState };
 
-Sequence sequence_of(const Call& call) { return {call, call.op.code != OpCode::UNIDIRECTIONAL_SEQUENCE_RNN}; }
+Sequence sequence_of(const Call& call) { return {call, call.op.code == OpCode::RNN || call.op.code == OpCode::SVDF}; }
 
 const float* real_bias(const Call& call) { return call.has(kBias) ? real_input(call, call.in(kBias)) : nullptr; }
 

@@ -1,4 +1,6 @@
 // Functions of one element: mathematics and activations.
+#include "ir/constants.h"
+#include "ops/numbers.h"
 #include "ops/real.h"
 
 namespace circleopt {
@@ -98,17 +100,10 @@ void leaky_relu(Call& call) {
 // For the functions that plain integers have too. They wrap around, as in two's complement.
 template <float (*real)(float), uint64_t (*integer)(int64_t)>
 void signed_kernel(Call& call) {
-  const Value &input = call.in(0), &out = call.out();
-  const auto map = [&]<class T>(const T* x) {
-    std::transform(x, x + input.count(), out.as<T>(), [](T value) { return static_cast<T>(integer(value)); });
-  };
-  if (!input.quantization()) {
-    if (input.type == TensorType::INT64) return map(input.as<int64_t>());
-    if (input.type == TensorType::INT32) return map(input.as<int32_t>());
-    if (input.type == TensorType::INT16) return map(input.as<int16_t>());
-    if (input.type == TensorType::INT8) return map(input.as<int8_t>());
-  }
-  real_kernel<real>(call);
+  const Value& input = call.in(0);
+  if (input.quantization() || !is_integer(input.type) || !fits_int64(input.type)) return real_kernel<real>(call);
+  const int64_t* x = read_as<int64_t>(call, input);
+  write_as<int64_t>(call, call.out(), [&](int64_t* y) { std::transform(x, x + input.count(), y, integer); });
 }
 
 uint64_t negate_integer(int64_t x) { return -static_cast<uint64_t>(x); }
@@ -131,8 +126,12 @@ void gelu(Call& call) { map_reals(call, call.op.int_option("approximate") ? each
 // `x` has `bits` bits below the table's index, and the result is the sigmoid of |x| times 2^(16 + bits).
 int64_t table_sigmoid(int64_t x, int bits, int64_t saturated) {
   static const std::vector<int64_t> kTable = [] {
+    const auto exact = [](double index) { return 65536 / (1 + std::exp(-index / 24)); };
     std::vector<int64_t> table(256);
-    for (int i = 0; i < 256; ++i) table[i] = std::min<int64_t>(std::llround(65536 / (1 + std::exp(-i / 24.0))), 65535);
+    for (int i = 0; i < 256; ++i) {
+      const double sag = exact(i) - (exact(i - 0.5) + exact(i + 0.5)) / 2;  // of a chord; half is made up for
+      table[i] = std::llround(exact(i) + sag / 2);
+    }
     return table;
   }();
   const int64_t index = std::abs(x) >> bits, fraction = std::abs(x) - (index << bits);

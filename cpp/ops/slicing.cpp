@@ -62,8 +62,8 @@ Resolved resolve_slice(const Shape& input, const Indices& begins, const Indices&
   return result;
 }
 
-// Python's begin:end:stride, where a bound may be left out.
-AxisSlice resolve_range(int64_t dim, std::optional<Index> begin, std::optional<Index> end, int64_t stride) {
+// Python's begin:end:stride, where a null bound is left out.
+AxisSlice resolve_range(int64_t dim, const Index* begin, const Index* end, int64_t stride) {
   const bool forward = stride > 0;
   if (begin && !begin->known) return {0, stride, kUnknown};
   if (dim < 0) {
@@ -127,13 +127,12 @@ Resolved resolve_strided(const OpInfo& op, const Shape& input, const Indices& be
       const int64_t dim = input[result.axes.size()];
       const Index stride = strides[i];
       check(!stride.is(0), "a stride is 0");
-      const auto begin = no_begin >> i & 1 ? std::nullopt : std::optional(begins[i]);
-      const Index first = begin.value_or(Index{stride.known && stride.value < 0 ? -1 : 0, true});
-      const auto end =
-          no_end >> i & 1 ? std::nullopt : std::optional(offset ? offset_end(dim, first, ends[i]) : ends[i]);
+      const Index* begin = no_begin >> i & 1 ? nullptr : &begins[i];
+      const Index first = begin ? *begin : Index{stride.known && stride.value < 0 ? -1 : 0, true};
+      const Index end = offset ? offset_end(dim, first, ends[i]) : ends[i];
       result.exact &= first.known && stride.known;
       add(shrink >> i & 1 ? resolve_index(dim, first)
-          : stride.known  ? resolve_range(dim, begin, end, stride.value)
+          : stride.known  ? resolve_range(dim, begin, no_end >> i & 1 ? nullptr : &end, stride.value)
                           : AxisSlice{0, 1, kUnknown});
     }
   }

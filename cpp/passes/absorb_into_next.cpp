@@ -62,20 +62,24 @@ Outcome preactivation_into_next(const Match& match, Rewriter& rewriter) {
   const ChannelMap map = map_of_input(match);
   if (*std::min_element(map.scale.begin(), map.scale.end()) <= 0)
     return decline(quote(match["scale"]->name), " is not positive, so it cannot pass the RELU");
-  Floats shift = scaled(map.shift, inverted(map.scale));
-  const Shape shape = {static_cast<int64_t>(shift.size())};
+  Tensor* shift = vector_constant(rewriter, scaled(map.shift, inverted(map.scale)));
   std::vector<Tensor*> operands = match.root().inputs();
-  operands[0] = rewriter.op(ADD, {match["x"], finite_constant(rewriter, std::move(shift), shape)},
-                            {{"fused_activation_function", Activation::RELU}});
+  operands[0] = rewriter.op(ADD, {match["x"], shift}, {{"fused_activation_function", Activation::RELU}});
   operands[1] = weights_preceded_by(rewriter, match.root(), map.scale);
   return rewriter.copy(match.root(), operands)->outputs();
+}
+
+std::vector<Rule> preactivation_rules() {
+  const Pattern previous = layer_among({CONV_2D}).where(
+      [](const Tensor& result) { return result.has_one_use() && result.producer()->activation() == Activation::NONE; });
+  return {{convolution_of_rectified(previous), preactivation_into_previous},
+          {convolution_of_rectified(any("x")), preactivation_into_next}};
 }
 
 Outcome as_depthwise_convolution(const Match& match, Rewriter& rewriter) {
   Tensor* x = match["x"];
   if (x->rank() != 4) return decline("the shape ", x->shape, " is not that of an image");
   const ChannelMap map = map_of_input(match);
-  constexpr int64_t kMostChannels = 1 << 24;
   const int64_t channels = x->shape[3];
   if (channels <= 0 || channels > kMostChannels) return decline("the number of channels is unknown or out of range");
   const Floats zeros(channels);
@@ -122,11 +126,7 @@ const RegisterRules kAddToBias({
 const RegisterRules kPreactivation({
     .name = "fuse_preactivation_batchnorm",
     .help = "Move a batch normalization that precedes a RELU and a CONV_2D into the convolutions around it.",
-    .rules =
-        [] {
-          return std::vector<Rule>{{convolution_of_rectified(layer_among({CONV_2D})), preactivation_into_previous},
-                                   {convolution_of_rectified(any("x")), preactivation_into_next}};
-        },
+    .rules = preactivation_rules,
 });
 
 const RegisterRules kAsDepthwise({

@@ -6,11 +6,6 @@ namespace {
 bool is_normalization(const Op& layer) { return layer.code == INSTANCE_NORM || layer.code == RMS_NORM; }
 size_t bias_index(const Op& layer) { return layer.code == TRANSPOSE_CONV ? 3 : 2; }
 
-Tensor* vector_constant(Builder& builder, Floats values) {
-  const Shape shape = {static_cast<int64_t>(values.size())};
-  return finite_constant(builder, std::move(values), shape);
-}
-
 Tensor* weights_followed_by(Builder& builder, const Op& layer, const Floats& scale) {
   const std::span<const float> weights = weights_of(layer);
   if (is_normalization(layer)) return vector_constant(builder, scaled(weights, scale));
@@ -54,11 +49,8 @@ Floats bias_of(const Op& layer) {
     const std::span<const float> values = floats_of(*bias);
     return {values.begin(), values.end()};
   }
-  // Only stored weights vouch for the number of channels: a declared shape may be of any size.
-  constexpr int64_t kMostChannels = 1 << 24;
   const int64_t channels = layer.output()->shape.back();
-  check(channels > 0 && (channels <= kMostChannels || layer.input(1)->is_constant()),
-        "the number of channels is unknown or out of range");
+  check(channels > 0 && channels <= kMostChannels, "the number of channels is unknown or out of range");
   return Floats(channels);
 }
 

@@ -5,6 +5,9 @@
 
 namespace circleopt::algebra {
 
+// A declared shape may be of any size, and no stored constant need vouch for it.
+constexpr int64_t kMostChannels = 1 << 24;
+
 // x times or divided by the constant "scale", and x plus or minus the constant "shift".
 Pattern scale_of(Pattern x);
 Pattern shift_of(Pattern x);

@@ -58,6 +58,11 @@ Tensor* finite_constant(Builder& builder, Floats values, Shape shape) {
   return builder.floats(std::move(values), std::move(shape));
 }
 
+Tensor* vector_constant(Builder& builder, Floats values) {
+  const Shape shape = {static_cast<int64_t>(values.size())};
+  return finite_constant(builder, std::move(values), shape);
+}
+
 bool keeps_shape(const Tensor& x, const Tensor& other) {
   return other.rank() <= x.rank() &&
          std::equal(other.shape.rbegin(), other.shape.rend(), x.shape.rbegin(),

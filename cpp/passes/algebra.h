@@ -26,6 +26,7 @@ Pattern square_of(Pattern a);                                           // SQUAR
 void check_float(const Tensor& tensor);
 std::span<const float> floats_of(const Tensor& constant);
 Tensor* finite_constant(Builder& builder, Floats values, Shape shape);
+Tensor* vector_constant(Builder& builder, Floats values);  // finite too
 
 // Whether `x` provably keeps its shape when `other` is broadcast against it.
 bool keeps_shape(const Tensor& x, const Tensor& other);

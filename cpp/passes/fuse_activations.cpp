@@ -52,14 +52,15 @@ Pattern prelu() {
 }
 
 Outcome make_prelu(const Match& match, Rewriter& rewriter) {
-  Tensor *x = match["x"], *alpha = match["alpha"];
+  Tensor *x = match["x"], *alpha = match["alpha"], *extra = match["extra"];
+  if (extra && !match["divided"] && !uniform_float(extra)) std::swap(alpha, extra);
   if (x->rank() > 4) return decline("PRELU takes a rank up to 4, not the shape ", x->shape);
   if (!keeps_shape(*x, *alpha)) return decline(quote(alpha->name), " may broadcast ", x->shape, " to another shape");
   float factor = match["doubled"] ? 2 : match["mirrored"] ? -1 : 1;
   if (match.root().code == SUB) factor = -factor;
-  if (const Tensor* extra = match["extra"]) {
+  if (extra) {
     const std::optional<float> value = uniform_float(extra);
-    if (!value) return skip();  // the other order may fit
+    if (!value) return decline("the slope is made of two constants that both vary");
     factor = match["divided"] ? factor / *value : factor * *value;
   }
   Floats slopes = scaled(floats_of(*alpha), Floats{factor});

@@ -98,10 +98,6 @@ float epsilon_of(const Match& match, Rewriter& rewriter, bool is_named) {
   return epsilon * epsilon;
 }
 
-Tensor* vector_of(Builder& builder, const Floats& values) {
-  return finite_constant(builder, values, {static_cast<int64_t>(values.size())});
-}
-
 // `input` is x, perhaps without a last axis of size 1.
 Outcome build_instance_norm(const Match& match, Rewriter& rewriter, Tensor* input) {
   const Tensor& x = *match["x"];
@@ -117,7 +113,7 @@ Outcome build_instance_norm(const Match& match, Rewriter& rewriter, Tensor* inpu
   if (match["sum"] && (subtracts + is(match, "offset", SUB) + (match["negated"] != nullptr)) % 2 == 0)
     return decline("the mean is added, not subtracted");
   const float epsilon = epsilon_of(match, rewriter, rewriter.context.is_named(kInstanceNormPass));
-  return rewriter.op(INSTANCE_NORM, {input, vector_of(rewriter, gamma), vector_of(rewriter, beta)},
+  return rewriter.op(INSTANCE_NORM, {input, vector_constant(rewriter, gamma), vector_constant(rewriter, beta)},
                      {{"epsilon", epsilon}, {"fused_activation_function", clamp_of(match.root())}});
 }
 
@@ -157,7 +153,7 @@ Outcome make_rms_norm(const Match& match, Rewriter& rewriter) {
   check_float(*x);
   if (x->rank() != 3 && x->rank() != 4) return decline("RMS_NORM takes rank 3 or 4, not the shape ", x->shape);
   check_means(match, {x->rank() - 1}, "the last axis");
-  Tensor* gamma = vector_of(rewriter, gamma_of(match, x->rank() - 1));
+  Tensor* gamma = vector_constant(rewriter, gamma_of(match, x->rank() - 1));
   Tensor* result = rewriter.op(RMS_NORM, {x, gamma}, {{"epsilon", epsilon_of(match, rewriter, true)}});
   return activated(rewriter, result, clamp_of(match.root()));
 }

@@ -105,7 +105,7 @@ def test_conv_of_many_tiles():
 
 @pytest.mark.parametrize("kind", [kind for kind in ARITHMETIC if kind != "hybrid"])
 @pytest.mark.parametrize(("window", "options"), WINDOWS[::3] + DILATED)
-@pytest.mark.parametrize("multiplier", [1, 2])
+@pytest.mark.parametrize("multiplier", [1, 7])
 def test_depthwise_conv(kind, window, options, multiplier):
     *operands, y = weighted(kind, (2, 7, 8, 3), (1, *window, 3 * multiplier), axis=3)
     assert_like_litert(Layer("DEPTHWISE_CONV_2D", operands, f"{options} depth_multiplier: {multiplier}", [y]))
@@ -210,6 +210,10 @@ QUANTIZED_FUNCTIONS = [
 )
 def test_quantized_function(op, options, y, steps):
     assert_like_litert(Layer(op, [activation((200, 10), y.type, 6)], options, [y]), steps)
+
+
+def test_a_zero_point_of_the_other_8_bit_type():
+    assert_like_litert(Layer("LOGISTIC", [activation((99,), "UINT8")], results=[Operand(None, "UINT8", 1 / 256, -128)]))
 
 
 def test_softmax_from_8_to_16_bits():

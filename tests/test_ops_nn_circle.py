@@ -210,3 +210,15 @@ BAD = {
 def test_bad_operands_are_named(message):
     with pytest.raises(circleopt.Error, match=re.escape(message)):
         BAD[message].run()
+
+
+def test_a_hybrid_weight_of_minus_128_keeps_its_sign():
+    operands = [Operand((1, 64), values=[-1] * 64), fixed(np.full((2, 64), -128), "INT8", 1), None]
+    assert_computes(dense(*operands), lambda x: np.full((1, 2), 64 * 128))
+
+
+def test_the_manual_lists_every_kernel(res):
+    page = (res.parent / "docs" / "operators.md").read_text(encoding="utf-8")
+    table = page.split("## Operators")[1].split("\n## ")[0]
+    cells = [line.split("|")[1] for line in table.splitlines() if line.startswith("|")]
+    assert sorted(re.findall(r"`(.+?)`", " ".join(cells))) == circleopt._core.kernel_names()

@@ -137,6 +137,20 @@ struct Depthwise : Sliding {
     spec.channel_axis = 3;
   }
 
+  static constexpr int kBlock = 8;  // channels whose sums stay in registers
+
+  struct Tap {
+    int64_t input, filter;  // where channel 0 is
+  };
+
+  template <int kChannels, class Element, class Sum>
+  static void sum_taps(std::span<const Tap> taps, const Element* input, const Element* filter, Sum* sums) {
+    Sum block[kChannels] = {};
+    for (const Tap& tap : taps)
+      for (int i = 0; i < kChannels; ++i) block[i] += input[tap.input + i] * filter[tap.filter + i];
+    std::copy_n(block, kChannels, sums);
+  }
+
   template <class Layer>
   void accumulate(const Call& call, Layer& layer, typename Layer::Sum* sums) const {
     const auto* input = layer.rounded(call, layer.input(call));
@@ -148,21 +162,22 @@ struct Depthwise : Sliding {
       for (int64_t i = 0; i < count; ++i) std::fill_n(repeated + i * copies, copies, input[i]);
       input = repeated;
     }
-    std::fill_n(sums, call.out().count(), 0);
+    Tap* taps = call.scratch<Tap>(y.size * x.size);
     for (int64_t line = 0; line < call.out().shape[0] * y.output; ++line) {
       poll_interrupt();
       const Window::Taps rows = y.at(line % y.output);
       const int64_t top = line / y.output * y.input + rows.origin;
       for (int64_t place = 0; place < x.output; ++place, sums += outputs) {
         const Window::Taps columns = x.at(place);
+        size_t count = 0;
         for (int64_t row = rows.first; row < rows.end; ++row) {
-          for (int64_t column = columns.first; column < columns.end; ++column) {
-            const auto* pixel =
-                input + ((top + row * y.dilation) * x.input + columns.origin + column * x.dilation) * outputs;
-            const auto* taps = filter + (row * x.size + column) * outputs;
-            for (int64_t i = 0; i < outputs; ++i) sums[i] += pixel[i] * taps[i];
-          }
+          const int64_t left = (top + row * y.dilation) * x.input + columns.origin;
+          for (int64_t column = columns.first; column < columns.end; ++column)
+            taps[count++] = {(left + column * x.dilation) * outputs, (row * x.size + column) * outputs};
         }
+        int64_t i = 0;
+        for (; i + kBlock <= outputs; i += kBlock) sum_taps<kBlock>({taps, count}, input + i, filter + i, sums + i);
+        for (; i < outputs; ++i) sum_taps<1>({taps, count}, input + i, filter + i, sums + i);
       }
     }
   }

@@ -23,7 +23,8 @@ Affine checked_affine(const Value& value, const Quantization& quantization, size
   const float scale = quantization.scale[channel];
   const int64_t zero_point = points.empty() ? 0 : points[points.size() == 1 ? 0 : channel];
   if (!(scale >= 0 && scale < kInfinity)) fail(describe(value), " has the scale ", scale);
-  const Range<int32_t> range = range_of(value.type == TensorType::INT64 ? TensorType::INT32 : value.type);
+  Range<int32_t> range = range_of(value.type == TensorType::INT64 ? TensorType::INT32 : value.type);
+  if (bit_width(value.type) == 8) range = {-128, 255};  // files in use mix up the two types' zero points
   if (zero_point < range.low || zero_point > range.high)
     fail(describe(value), " has the zero point ", zero_point, ", which ", value.type, " cannot hold");
   return {scale, static_cast<int32_t>(zero_point)};

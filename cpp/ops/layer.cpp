@@ -43,7 +43,7 @@ IntegerLayer::IntegerLayer(const Call& call, const LayerSpec& spec) : spec_(spec
   spec_.rescales_exactly |= gives_bare_sums;
 }
 
-int64_t IntegerLayer::rescale(int64_t sum, int64_t channel) const {
+inline int64_t IntegerLayer::rescale(int64_t sum, int64_t channel) const {
   if (spec_.rescales_exactly)
     return std::llround(std::clamp(static_cast<double>(sum) * factors_[channel], -0x1p40, 0x1p40));
   return wide_sums_ ? multipliers_[channel].apply_wide(sum) : multipliers_[channel].apply(saturate<int32_t>(sum));

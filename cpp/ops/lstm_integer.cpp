@@ -1,13 +1,15 @@
 // TFLite's integer LSTM: 8-bit activations and weights, with 16-bit gates and cell state.
 #include "ops/lstm.h"
+#include "ops/q15.h"
 #include "support/limits.h"
 
 namespace circleopt::lstm {
 namespace {
 
-constexpr size_t kIntermediateCount = 5;    // the four gates before their layer norm, then the hidden value
-constexpr float kGateScale = 1.0f / 4096;   // of a gate before its activation
-constexpr float kUnitScale = 1.0f / 32768;  // and after it
+constexpr size_t kIntermediateCount = 5;  // the four gates before their layer norm, then the hidden value
+constexpr int kGateBits = 12;
+constexpr float kGateScale = 1.0f / (1 << kGateBits);  // of a gate before its activation
+constexpr float kUnitScale = 1.0f / 32768;             // and after it
 
 Affine intermediate(const Call& call, size_t index) {
   Value value;
@@ -15,8 +17,6 @@ Affine intermediate(const Call& call, size_t index) {
   value.type = TensorType::INT8;
   return affine_of(value);
 }
-
-int32_t to_unit(float real) { return saturate<int16_t>(std::lround(real / kUnitScale)); }
 
 // One matrix of the cell, and the way from its sums to the scale of its result.
 class ScaledProduct {
@@ -65,15 +65,15 @@ class IntegerGate {
   }
 
   // The gate for one sample, after its activation.
-  const int16_t* open(const int16_t* x, const int16_t* state, const int16_t* cell, float (*activation)(float)) const {
+  const int16_t* open(const int16_t* x, const int16_t* state, const int16_t* cell,
+                      int32_t (*activation)(int32_t, int)) const {
     std::fill_n(values_, cells_, 0);
     from_input_.add_to(x, values_);
     from_state_.add_to(state, values_);
     for (int64_t i = 0; peephole_ && i < cells_; ++i)
       values_[i] = saturate<int16_t>(int64_t{values_[i]} + from_cell_.apply(peephole_[i] * cell[i]));
     if (norm_weights_) normalize();
-    for (int64_t i = 0; i < cells_; ++i)
-      values_[i] = static_cast<int16_t>(to_unit(activation(values_[i] * kGateScale)));
+    for (int64_t i = 0; i < cells_; ++i) values_[i] = static_cast<int16_t>(activation(values_[i], kGateBits));
     return values_;
   }
 
@@ -125,8 +125,8 @@ int check_integer_operands(const Call& call, const Layout& layout) {
   check(!layout.is_diagonal, "an integer LSTM cannot have diagonal recurrent weights");
   check(call.op.activation() == Activation::TANH, "an integer LSTM must have the activation TANH");
   const float scale = affine_of(call.in(kCellState)).scale, bits = -std::log2(scale);
-  check(std::abs(bits - std::round(bits)) < 1e-3f && bits > 0 && bits < 30,
-        "the scale of the cell state must be a power of two below 1, not ", scale);
+  check(std::abs(bits - std::round(bits)) < 1e-3f && bits > 8.5f && bits < 15.5f,
+        "the scale of the cell state must be a power of two from 2^-15 to 2^-9, not ", scale);
   return static_cast<int>(std::lround(bits));
 }
 
@@ -157,7 +157,8 @@ void run_integer(Call& call, const Layout& layout) {
                   row = layout.first_row(turn / layout.batch) + sample * layout.row_step();
     int16_t *state = states + sample * layout.outputs, *cell = cells + sample * layout.cells;
     const auto open = [&](Gate gate) {
-      return parts.gates[gate].open(input + row * layout.width, state, cell, gate == kCellGate ? tanhf : logistic);
+      return parts.gates[gate].open(input + row * layout.width, state, cell,
+                                    gate == kCellGate ? q15::tanh : q15::logistic);
     };
     const int16_t* admit = layout.first_gate == kInputGate ? open(kInputGate) : nullptr;
     const int16_t *forget = open(kForgetGate), *candidate = open(kCellGate);
@@ -167,7 +168,7 @@ void run_integer(Call& call, const Layout& layout) {
     }
     const int16_t* reveal = open(kOutputGate);
     for (int64_t i = 0; i < layout.cells; ++i) {
-      const int64_t scaled = to_hidden.apply(reveal[i] * to_unit(std::tanh(cell[i] * cell_scale)));
+      const int64_t scaled = to_hidden.apply(reveal[i] * q15::tanh(cell[i], cell_bits));
       hidden[i] = static_cast<int16_t>(saturate<int8_t>(scaled + hidden_affine.zero_point) - hidden_affine.zero_point);
     }
     std::fill_n(state, layout.outputs, 0);

@@ -132,6 +132,7 @@ int64_t table_sigmoid(int64_t x, int bits, int64_t saturated) {
       const double sag = exact(i) - (exact(i - 0.5) + exact(i + 0.5)) / 2;  // of a chord; half is made up for
       table[i] = std::llround(exact(i) + sag / 2);
     }
+    table.back() = 65535;  // where it saturates
     return table;
   }();
   const int64_t index = std::abs(x) >> bits, fraction = std::abs(x) - (index << bits);

@@ -30,9 +30,9 @@ void gather_rows(const WeightLayout& layout, const T* from, T* to) {
       for (int64_t k = 0; k < layout.depth; ++k) *to++ = from[place(layout, n, k)];
 }
 
-// Products of 9-bit numbers are summed in 32 bits, which vectorizes well, for as long as they cannot overflow.
+// Products of 10-bit numbers are summed in 32 bits, which vectorizes well, for as long as they cannot overflow.
 int64_t narrow_dot(const int16_t* a, const int16_t* b, int64_t count) {
-  constexpr int64_t kSafeTerms = 1 << 14;
+  constexpr int64_t kSafeTerms = 1 << 13;
   int64_t total = 0;
   for (int64_t first = 0; first < count; first += kSafeTerms) {
     const int64_t end = std::min(count, first + kSafeTerms);

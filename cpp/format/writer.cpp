@@ -8,6 +8,7 @@
 
 #include "circle_generated.h"
 #include "format/format.h"
+#include "format/profile_tables.h"
 #include "format/wire.h"
 #include "ir/verify.h"
 #include "support/limits.h"
@@ -21,7 +22,7 @@ using flatbuffers::Offset;
 
 constexpr uint64_t kDataAlignment = 16;
 constexpr size_t kLargeCustomOptions = 1 << 20;
-constexpr std::string_view kIndexedMetadata[] = {"OfflineMemoryAllocation", "ONE_op_table", "ONE_execution_plan_table"};
+constexpr std::string_view kIndexedMetadata[] = {"OfflineMemoryAllocation", kOpTable, "ONE_execution_plan_table"};
 
 uint64_t aligned(uint64_t position) { return (position + kDataAlignment - 1) / kDataAlignment * kDataAlignment; }
 
@@ -419,7 +420,9 @@ std::vector<std::string> stale_metadata(const Model& model) {
   std::vector<std::string> names;
   if (model.is_edited())
     for (std::string_view name : kIndexedMetadata)
-      if (model.find_metadata(name)) names.emplace_back(name);
+      if (const Bytes* data = model.find_metadata(name);
+          data && (name != kOpTable || *data != encode_op_table(model.main())))
+        names.emplace_back(name);
   return names;
 }
 

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "format/format.h"
+#include "format/profile_tables.h"
 #include "ir/verify.h"
 #include "ops/infer.h"
 #include "rewrite/driver.h"
@@ -119,6 +120,8 @@ class Pipeline {
 };
 
 void drop_stale_metadata(Model& model, Context& context) {
+  if (model.find_metadata(kOpTable))  // it can be rewritten if origins are tracked
+    if (Bytes table = encode_op_table(model.main()); !table.empty()) model.set_metadata(kOpTable, std::move(table));
   for (const std::string& name : stale_metadata(model)) {
     context.warn("", nullptr,
                  text("the metadata ", name, " was dropped, since it numbers tensors or operators that have changed"));

@@ -292,3 +292,36 @@ def test_bad_config(cli, folder, text, message):
 def test_passes(cli):
     assert [entry["name"] for entry in json.loads(cli("passes", "--json").out)] == [p.name for p in circleopt.passes()]
     assert cli("passes", "remove-deadgraph").out.startswith("* --eliminate_dead_subgraph, --remove_deadgraph\n")
+
+
+def test_config_includes_o1_less_what_it_switches_off(cli, folder):
+    make(lambda b, x: b.op("RELU", b.op("ADD", x, x)), x=[2]).save("relu.circle")
+    text = "[onecc]\ninclude=O1\n[Environment]\nNAME=relu\n[one-optimize]\ninput_path=${NAME}.circle\n"
+    text += "output_path=o.circle\n"
+    for line, expected in [("", ["ADD"]), ("fuse_activation_function=False", ["ADD", "RELU"])]:
+        (folder / "a.cfg").write_text(text + line)
+        assert cli("optimize", "--config", "a.cfg").status == 0
+        assert codes("o.circle") == expected
+
+
+def test_settings_come_from_flags_and_from_a_config(cli, folder):
+    make(lambda b, x, y: b.op("ADD", x, y), x=[None], y=[None]).save("any.circle")
+    (folder / "a.cfg").write_text("[one-optimize]\ninput_shape=x=5 y=1\n")
+    for words in (["--input-shape", "x=5", "--input_shape=y=1"], ["--config", "a.cfg"]):
+        assert "changes the interface" in cli("optimize", *words, "--verify", "any.circle", "o.circle").out
+        assert [tensor.shape for tensor in circleopt.load("o.circle").inputs] == [(5,), (1,)]
+
+
+def test_a_gru_is_fused_and_verified(cli):
+    status, out, _ = cli("optimize", "--fuse_gru", "--verify", "--strict", "keyword.tflite", "kws.circle")
+    assert status == 0 and out.startswith("fuse_gru: WHILE") and "subgraphs  3 -> 1\n" in out
+    assert "GRU" in codes("kws.circle")
+
+
+def test_a_declined_loop_is_always_shown_and_fails_strict(cli, folder, res):
+    words = ["optimize", "--fuse_gru", res / "rnn/keras3_relu.tflite", "o.circle"]
+    status, out, err = cli(*words, "--strict")
+    assert status == 1 and "RELU" in out and "1 loop declined" in err
+    assert not (folder / "o.circle").exists()
+    status, out, _ = cli(*words)
+    assert status == 0 and "RELU" in out

@@ -139,3 +139,5 @@ def test_unknown_dimensions_vary_as_far_as_the_model_runs():
 def test_a_huge_input_is_refused_before_it_is_made():
     with pytest.raises(Error, match="tensor_bytes"):
         generate_samples(make(lambda b, x: x, x=[100_000, 250_000]))
+    with pytest.raises(Error, match="memory_bytes"):
+        generate_samples(make(lambda b, x: x, x=[1_000, 750_000]))

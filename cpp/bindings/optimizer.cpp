@@ -81,6 +81,13 @@ const RegisterBindings kBindings([](py::module_& m) {
         return all;
       },
       "Every registered pass, by name.");
+  m.def(
+      "keep_until_exit",
+      [](Handle<Model> model) {
+        static auto& kept = *new Handle<Model>;
+        kept = std::move(model);
+      },
+      "Spares a process the time that freeing a large graph takes. The model that was kept before is let go.");
   m.def("find_pass", [](const Text& name) { return PassInfo(find_pass(name)); });
   m.def("optimize", run_optimizer, "model"_a, "passes"_a, "excluded"_a, "level"_a, "options"_a, "target"_a, "fuel"_a,
         "In place. Returns the events, and the counts of operators and of subgraphs.");

@@ -36,8 +36,10 @@ def generate_samples(
     entry = find_entry(model, signature)
     inputs, roles = entry.inputs, [Role(tensor) for tensor in entry.inputs]
     random = np.random.default_rng(seed)
-    has_integers = any(_is_plain_integer(t) or role.index_bound for t, role in zip(inputs, roles, strict=True))
-    has_choice = has_integers or any(-1 in tensor.shape for tensor in inputs)
+    may_be_refused = any(
+        _is_plain_integer(t) or role.index_bound or not t.shape for t, role in zip(inputs, roles, strict=True)
+    )
+    has_choice = may_be_refused or any(-1 in tensor.shape for tensor in inputs)
     interpreter = Interpreter(model) if has_choice else None
     caution = 0  # the first of _INTEGER_RANGES that may work
     working: list[Shapes] = []
@@ -45,11 +47,12 @@ def generate_samples(
     def draw(number: int) -> list[Array]:
         nonlocal caution
         errors = []
-        for level in range(caution, len(_INTEGER_RANGES) if has_integers else 1):
+        for level in range(caution, len(_INTEGER_RANGES) if may_be_refused else 1):
             for shapes in _shapes_to_try(inputs, number, working):
+                _check_size(inputs, shapes, count)
                 sample = [_draw(*input_, number, level, random) for input_ in zip(inputs, roles, shapes, strict=True)]
                 try:
-                    if interpreter and (has_integers or shapes not in working):
+                    if interpreter and (may_be_refused or shapes not in working):
                         interpreter.run(sample, signature)
                 except Error as error:
                     errors.append(error)
@@ -84,6 +87,17 @@ def _shapes_to_try(inputs: list[Tensor], number: int, working: list[Shapes]) -> 
     return (shapes for index, shapes in enumerate(choices) if shapes not in choices[:index])
 
 
+def _check_size(inputs: list[Tensor], shapes: Shapes, count: int) -> None:
+    sizes = [math.prod(shape) * tensor.dtype.itemsize for tensor, shape in zip(inputs, shapes, strict=True)]
+    for tensor, size in zip(inputs, sizes, strict=True):
+        if size > limits.tensor_bytes:
+            raise Error(
+                f"input {quoted(tensor.name)} is {tensor}, past the limit `tensor_bytes`, {limits.tensor_bytes}"
+            )
+    if count * sum(sizes) > limits.memory_bytes:
+        raise Error(f"{count} samples of {sum(sizes):,} bytes are past the limit `memory_bytes`, {limits.memory_bytes}")
+
+
 def _placeholders(tensor: Tensor) -> tuple[int, ...]:
     return tensor.default_shape if len(tensor.default_shape) == len(tensor.shape) else (1,) * len(tensor.shape)
 
@@ -95,8 +109,6 @@ def _is_plain_integer(tensor: Tensor) -> bool:
 def _draw(
     tensor: Tensor, role: Role, shape: tuple[int, ...], number: int, caution: int, random: np.random.Generator
 ) -> Array:
-    if math.prod(shape) * tensor.dtype.itemsize > limits.tensor_bytes:
-        raise Error(f"input {quoted(tensor.name)} is {tensor}, past the limit `tensor_bytes`, {limits.tensor_bytes}")
     try:
         values = np.asarray(_elements(tensor, role, shape, number, caution, random), tensor.dtype)
     except (MemoryError, ValueError) as error:
@@ -119,6 +131,7 @@ def _elements(
     if role.shape_of is not None and kind == "i" and shape == (len(role.shape_of.default_shape),) and not caution:
         return np.array(role.shape_of.default_shape).astype(tensor.dtype)
     if kind in "fc" and not role.index_bound:
+        number = 0 if caution and not shape else number  # a scalar may be a setting that must be positive
         return _reals(shape, number, random) + (1j * _reals(shape, number, random) if kind == "c" else 0)
     least, most = integer_range(tensor) if kind in "iu" else (0, 2**11 if tensor.type == "FLOAT16" else 2**24)
     low, high = least, most

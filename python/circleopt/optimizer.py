@@ -72,10 +72,6 @@ class Plan:
         if name in self._registry and value is not False:
             self.passes.append(name)
 
-    def is_on(self, name: str) -> bool:
-        """Whether a pass was named, or a switch set."""
-        return name in self.passes or self.options.get(name) in ("true", "1")
-
     def without_effect(self, effect: str) -> Plan:
         """The same plan, less the named passes that have this effect."""
         gone = {name for name in self.passes if self._registry[name].effect == effect}

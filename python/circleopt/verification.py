@@ -42,7 +42,7 @@ def verify_result(
 
     def check(candidate: Model, its_report: Report) -> Comparison:
         effects = set(its_report.effects.values())
-        reference, candidate = _with_one_interface(original, candidate, plan, its_report)
+        reference, candidate = _with_one_interface(original, candidate, its_report)
         if "changes_interface" not in effects and _interface(reference) != _interface(candidate):
             comparison = Comparison()
             comparison.problem = "the names, types, shapes or order of its inputs, outputs or signatures have changed"
@@ -108,21 +108,18 @@ def _interface(model: Model) -> list[object]:
     ]
 
 
-def _with_one_interface(original: Model, result: Model, plan: Plan, report: Report) -> tuple[Model, Model]:
+def _with_one_interface(original: Model, result: Model, report: Report) -> tuple[Model, Model]:
     """Copies that take and give the same arrays, so that a pass which changes the interface can be checked."""
-    transposes_inputs, transposes_outputs = (plan.is_on(f"nchw_to_nhwc_{side}_shape") for side in ("input", "output"))
-    changes_interface = "changes_interface" in report.effects.values()
-    if not (changes_interface or transposes_inputs or transposes_outputs):
+    if "changes_interface" not in report.effects.values():
         return original, result
     reference, result = original.copy(), result.copy()
-    if changes_interface:
-        _follow_ends(reference, result)
-    converted = any("nchw_to_nhwc" in event.pass_name for event in report.changed)
-    if converted and transposes_inputs:
-        result.main.inputs = list(map(_nchw_input, reference.inputs, result.inputs))
-    if converted and transposes_outputs:
-        result.main.outputs = list(map(_nchw_output, reference.outputs, result.outputs))
-    if converted:  # an edited signature lists new tensors under their own names
+    _follow_ends(reference, result)
+    transposed = [side for side in ("input", "output") if f"nchw_to_nhwc_{side}_shape" in report.effects]
+    if "input" in transposed:
+        result.main.inputs = list(map(_nchw_input, result.inputs))
+    if "output" in transposed:
+        result.main.outputs = list(map(_nchw_output, result.outputs))
+    if transposed:  # an edited signature lists new tensors under their own names
         keys = {all_entries(model)[0].key for model in (reference, result)}
         for model in (reference, result):
             model.signatures = [signature for signature in model.signatures if signature.key not in keys]
@@ -147,28 +144,19 @@ def _follow_ends(reference: Model, result: Model) -> None:
     reference.main.inputs = [t for t in reference.inputs if t.name in kept or t.uses or t.is_output]
 
 
-def _is_transposed(before: Tensor, after: Tensor) -> bool:
-    if len(before.shape) != 4 or len(after.shape) != 4:
-        return False
-    return all(
-        -1 in (before.shape[axis], size) or before.shape[axis] == size
-        for axis, size in zip(_TO_NHWC, after.shape, strict=True)
-    )
-
-
-def _nchw_input(before: Tensor, after: Tensor) -> Tensor:
-    if not _is_transposed(before, after):
-        return after
-    builder = after.subgraph.builder(before=next(iter(after.subgraph.operators), None))
-    fresh = builder.input(after.name, [after.shape[axis] for axis in _TO_NCHW], after.type)
-    fresh.quantization = after.quantization
-    after.replace_with(builder.transpose(fresh, _TO_NHWC))
+def _nchw_input(nhwc: Tensor) -> Tensor:
+    if len(nhwc.shape) != 4:
+        return nhwc
+    builder = nhwc.subgraph.builder(before=next(iter(nhwc.subgraph.operators), None))
+    fresh = builder.input(nhwc.name, [nhwc.shape[axis] for axis in _TO_NCHW], nhwc.type)
+    fresh.quantization = nhwc.quantization
+    nhwc.replace_with(builder.transpose(fresh, _TO_NHWC))
     return fresh
 
 
-def _nchw_output(before: Tensor, after: Tensor) -> Tensor:
-    if not _is_transposed(before, after):
-        return after
-    restored = after.subgraph.builder().transpose(after, _TO_NCHW)
-    restored.name = after.name
+def _nchw_output(nhwc: Tensor) -> Tensor:
+    if len(nhwc.shape) != 4:
+        return nhwc
+    restored = nhwc.subgraph.builder().transpose(nhwc, _TO_NCHW)
+    restored.name = nhwc.name
     return restored

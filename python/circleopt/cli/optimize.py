@@ -85,6 +85,7 @@ def run(args: Namespace) -> int:
             failure = str(error)
 
     sizes = None if failure else (size_before, model.save(args.output, file_format))
+    _core.keep_until_exit(model)
     _show(args, report, sizes, failure)
     if failure:
         complain(f"{failure}; nothing was written")

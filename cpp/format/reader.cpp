@@ -219,6 +219,7 @@ class Reader {
   void read_tensor(const Source& source, Tensor& tensor) {
     refuse_unknown_fields(&source, 11, "Tensor");
     tensor.name = string(source.name());
+    tensor.name_is_absent = !source.name();
     tensor.type = type_of(source.type());
     tensor.stored = {copy(source.shape()), copy(source.shape_signature()), source.has_rank()};
     tensor.shape = tensor.stored.declared();

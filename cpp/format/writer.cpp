@@ -186,7 +186,7 @@ class Writer {
     const StoredShape stored = tensor.shape_to_store();
     const uint32_t buffer = buffer_number(tensor.data);
     const auto shape = builder_.CreateVector(stored.shape), signature = vector_or_none(stored.signature);
-    const auto name = builder_.CreateString(tensor.name);
+    const auto name = tensor.name_is_absent ? string_or_none(tensor.name) : builder_.CreateString(tensor.name);
     const auto quantization = tensor.quantization ? write_quantization(*tensor.quantization) : 0;
     const auto sparsity = tensor.sparsity ? write_sparsity(*tensor.sparsity) : 0;
     std::vector<Offset<wire::VariantSubType>> variants;

@@ -28,12 +28,7 @@ Op* Graph::add_op(OpInfo info, const std::vector<Tensor*>& inputs, std::vector<T
     output->producer_ = &op;
   }
   op.outputs_ = std::move(outputs);
-  op.next_ = before;
-  op.previous_ = before ? before->previous_ : last_;
-  (op.previous_ ? op.previous_->next_ : first_) = &op;
-  (before ? before->previous_ : last_) = &op;
-  ++op_count_;
-  is_edited = true;
+  link(&op, before);
   return &op;
 }
 
@@ -49,9 +44,27 @@ void Graph::erase(Op* op) {
     output->data = {};  // or it would now pass for a constant
     erase_if_unused(output);
   }
+  unlink(op);
+  op->erased_ = true;
+}
+
+void Graph::move(Op* op, Op* before) {
+  unlink(op);
+  link(op, before);
+}
+
+void Graph::link(Op* op, Op* before) {
+  op->next_ = before;
+  op->previous_ = before ? before->previous_ : last_;
+  (op->previous_ ? op->previous_->next_ : first_) = op;
+  (before ? before->previous_ : last_) = op;
+  ++op_count_;
+  is_edited = true;
+}
+
+void Graph::unlink(Op* op) {
   (op->previous_ ? op->previous_->next_ : first_) = op->next_;
   (op->next_ ? op->next_->previous_ : last_) = op->previous_;
-  op->erased_ = true;
   --op_count_;
   is_edited = true;
 }

@@ -23,6 +23,7 @@ class Graph {
   Op* add_op(OpInfo info, const std::vector<Tensor*>& inputs, std::vector<Tensor*> outputs, Op* before = nullptr);
   // Its outputs lose their producer. Those of its tensors that nothing uses any more are erased with it.
   void erase(Op* op);
+  void move(Op* op, Op* before);  // it must still come after what it reads, and before its users
   void erase_if_unused(Tensor* tensor);
 
   // Makes the users of `old` use `value`, which must be computed before them. If `old` is an output, `value` takes its
@@ -49,6 +50,9 @@ class Graph {
   bool is_edited = false;                              // since it was loaded, so its numbering may have changed
 
  private:
+  void link(Op* op, Op* before);
+  void unlink(Op* op);
+
   Model* model_;
   std::deque<Tensor> tensors_;
   std::deque<Op> ops_;

@@ -82,6 +82,8 @@ struct TensorInfo {
   CompressionType compression = CompressionType::NONE;  // Circle only
   uint32_t external_buffer = 0;                         // TFLite only
 
+  bool name_is_absent = false;  // in its file, as opposed to empty
+
   // What shape inference knows of the elements of a small integer tensor that is computed: numbers and symbols.
   std::optional<std::vector<int64_t>> known_elements;
 

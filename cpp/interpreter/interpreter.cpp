@@ -124,7 +124,7 @@ class Interpreter::Machine : public Runtime {
     count_work(1);
     for (Step& step : plan.steps) {
       try {
-        execute(plan, step);
+        if (!step.is_done) execute(plan, step);
       } catch (const LocatedError&) {
         throw;
       } catch (const Error& error) {
@@ -152,6 +152,7 @@ class Interpreter::Machine : public Runtime {
       }
     }
     step.def->run(call);
+    step.is_done = step.is_constant;
     count_work(work);
   }
 

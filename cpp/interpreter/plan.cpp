@@ -1,5 +1,7 @@
 #include "interpreter/plan.h"
 
+#include <algorithm>
+
 #include "ops/sparse.h"
 
 namespace circleopt {
@@ -23,6 +25,12 @@ Plan::Plan(const Graph& graph, Runtime& runtime) : slots(graph.tensor_capacity()
     for (const Tensor* input : op->inputs())
       call.inputs.push_back(input ? &slot_for_reading(*input, def->is(kReadsSparse)) : nullptr);
     for (const Tensor* output : op->outputs()) call.outputs.push_back(declare(output));
+    const auto constant = [](const Value* input) { return !input || input->is_constant || input->stored_bytes; };
+    const auto numeric = [](const Value* output) { return bit_width(output->type) != 0; };
+    steps.back().is_constant = op->callees.empty() && !def->is(kStateful) &&
+                               std::all_of(call.inputs.begin(), call.inputs.end(), constant) &&
+                               std::all_of(call.outputs.begin(), call.outputs.end(), numeric);
+    for (Value* output : call.outputs) output->is_constant = steps.back().is_constant;
   }
   for (const Tensor* output : graph.outputs()) results.push_back(&slot_for_reading(*output, false));
   share_memory(graph);
@@ -61,11 +69,12 @@ void Plan::share_memory(const Graph& graph) {
   std::vector<size_t> uses_left(slots.size());
   std::vector<Block*> spare;
   const auto release_if_done = [&](const Tensor* tensor) {
-    if (uses_left[tensor->id()] == 0 && !tensor->is_output()) spare.push_back(slots[tensor->id()].block);
+    const Slot& slot = slots[tensor->id()];
+    if (uses_left[tensor->id()] == 0 && !tensor->is_output() && !slot.is_constant) spare.push_back(slot.block);
   };
   for (const Op* op = graph.first(); op; op = op->next()) {
     for (const Tensor* output : op->outputs()) {
-      if (spare.empty()) spare.push_back(&blocks_.emplace_back());
+      if (spare.empty() || slots[output->id()].is_constant) spare.push_back(&blocks_.emplace_back());
       slots[output->id()].block = spare.back();
       spare.pop_back();
       uses_left[output->id()] = output->uses().size();

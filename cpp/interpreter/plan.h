@@ -16,7 +16,8 @@ struct Slot : Value {
 struct Step {
   Call call;
   const OpDef* def;
-  bool is_stale = true;  // the shape of an operand has changed since the rule was applied
+  bool is_stale = true;                       // the shape of an operand has changed since the rule was applied
+  bool is_constant = false, is_done = false;  // an operator on constants, such as DEQUANTIZE, runs once
 };
 
 struct Plan {

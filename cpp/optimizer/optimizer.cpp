@@ -22,6 +22,7 @@ constexpr int kMostRounds = 200;
 void resolve_names(Context& context) {
   check(context.level == 0 || context.level == 1, "the level is 0 or 1, not ", context.level);
   for (std::string& name : context.named) name = find_pass(name).name;
+  for (std::string& name : context.excluded) name = find_pass(name).name;
   std::vector<std::string> known;
   for (const Pass* pass : all_passes()) {
     for (const Parameter& parameter : pass->parameters) {
@@ -35,11 +36,15 @@ void resolve_names(Context& context) {
       fail("there is no option ", quote(option.first), suggestion(option.first, known));
 }
 
+bool is_in_level(const Pass& pass, const Context& context) {
+  return context.level >= 1 && pass.in_o1 && !std::count(context.excluded.begin(), context.excluded.end(), pass.name);
+}
+
 class Pipeline {
  public:
   Pipeline(Model& model, Context& context) : model_(model), context_(context) {
     for (const Pass* pass : all_passes())
-      if (pass->name != kCleanUp && (context.is_named(pass->name) || (context.level >= 1 && pass->in_o1)))
+      if (pass->name != kCleanUp && (context.is_named(pass->name) || is_in_level(*pass, context)))
         passes_.push_back(pass);
     std::stable_sort(passes_.begin(), passes_.end(), [](auto* a, auto* b) { return a->priority > b->priority; });
   }

@@ -21,6 +21,7 @@ struct Context {
   int level = 0;
   std::vector<std::string> named;              // the passes that the user named, as the registry spells them
   std::map<std::string, std::string> options;  // values of Parameters
+  std::vector<std::string> excluded;           // passes that the level must not bring in
   int64_t fuel = -1;  // changes that may still be made, to find the one that breaks a model; negative: no bound
   Report report;
 

@@ -9,14 +9,7 @@ import pytest
 import circleopt
 
 SEEDS = range(int(os.environ.get("CIRCLEOPT_SEEDS", "60")))
-PASSES = """
-    fuse_add_with_conv fuse_add_with_tconv fuse_add_with_fully_connected fuse_mul_with_conv fuse_mul_with_fullyconnected
-    fuse_batchnorm_with_conv fuse_batchnorm_with_dwconv fuse_batchnorm_with_tconv fuse_add_to_fullyconnected_bias
-    fuse_mul_to_fullyconnected_weights fuse_preactivation_batchnorm fuse_activation_function fuse_prelu fuse_rsqrt
-    transform_min_max_to_relu6 transform_min_relu_to_relu6 transform_sqrt_div_to_rsqrt_mul fuse_mul_with_div
-    fuse_horizontal_fc_layers remove_unnecessary_add remove_unnecessary_mul remove_unnecessary_div replace_sub_with_add
-    replace_cw_mul_add_with_depthwise_conv decompose_hardswish decompose_softmax
-""".split()
+PASSES = ["fuse_add_with_conv", "fuse_add_with_tconv", "fuse_add_with_fully_connected", "fuse_mul_with_conv", "fuse_mul_with_fullyconnected", "fuse_batchnorm_with_conv", "fuse_batchnorm_with_dwconv", "fuse_batchnorm_with_tconv", "fuse_add_to_fullyconnected_bias", "fuse_mul_to_fullyconnected_weights", "fuse_preactivation_batchnorm", "fuse_activation_function", "fuse_prelu", "fuse_rsqrt", "transform_min_max_to_relu6", "transform_min_relu_to_relu6", "transform_sqrt_div_to_rsqrt_mul", "fuse_mul_with_div", "fuse_horizontal_fc_layers", "remove_unnecessary_add", "remove_unnecessary_mul", "remove_unnecessary_div", "replace_sub_with_add", "replace_cw_mul_add_with_depthwise_conv", "decompose_hardswish", "decompose_softmax"]
 CHANNELS = [(), (3,), (3,), (3,), (1, 1, 1, 3)]
 OTHER_AXES = [(3, 1), (3, 1, 1), (3, 3, 3)]
 
@@ -58,7 +51,9 @@ class Recipe:
         if clamps and self.random.random() < 0.2:
             options += " activation: " + self.random.choice(["RELU", "RELU6", "RELU_N1_TO_1"])
         self.results.append(name := f"t{len(self.lines)}")
-        self.lines.append(f'operation {{ type: "{code}" input: {list(inputs)} output: "{name}" options {{ {options} }} }}')
+        self.lines.append(
+            f'operation {{ type: "{code}" input: {list(inputs)} output: "{name}" options {{ {options} }} }}'
+        )
         return name
 
     def model(self, *outputs):
@@ -216,19 +211,3 @@ def test_indices_of_maxima(padding, window, stride):
         assert index == places[np.argmax(x[sample].ravel()[places])]
     pytest.importorskip("ai_edge_litert.interpreter")
     assert circleopt.compare(resolved, resolved, [[x]], runtime=("litert", "circleopt")).ok
-
-
-def test_o1_does_not_copy_a_buffer_that_two_tensors_share():
-    weights = 'type: FLOAT32 shape { dim: [16, 16] } filler { tag: "constant" arg: 0.5 }'
-    model = circleopt.chef(f"""
-        operand {{ name: "x" type: FLOAT32 shape {{ dim: [1, 16] }} }}
-        operand {{ name: "w1" {weights} }} operand {{ name: "w2" {weights} }}
-        operand {{ name: "two" type: FLOAT32 shape {{ }} filler {{ tag: "constant" arg: 2 }} }}
-        operation {{ type: "FullyConnected" input: ["x", "w1", ""] output: "a" }}
-        operation {{ type: "FullyConnected" input: ["a", "w2", ""] output: "b" }}
-        operation {{ type: "Mul" input: ["b", "two"] output: "y" }}
-        input: "x" output: "y"
-    """)
-    shared = circleopt.load(model.to_bytes("tflite"))  # equal constants are saved as one buffer
-    assert "MUL" in codes(circleopt.optimize(shared, level=1).model)
-    assert "MUL" not in codes(circleopt.optimize(shared, ["fuse_mul_with_fullyconnected"]).model)

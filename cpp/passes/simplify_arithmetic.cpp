@@ -13,16 +13,18 @@ Tensor* instead_of_root(const Match& match, Rewriter& rewriter, OpCode code, con
 }
 
 // The driver declines if the constant broadcasts x to another shape.
+Outcome bypass(const Match& match, Rewriter&) {
+  Tensor* x = match["x"];
+  return x->is_variable ? decline(quote(x->name), " is a variable, which may change meanwhile") : Outcome(x);
+}
+
 std::function<std::vector<Rule>()> removing(const std::vector<OpCode>& codes, int neutral) {
   const auto is_neutral = [=](const Tensor& tensor) {
     if (tensor.type == TensorType::FLOAT32) return uniform_float(&tensor) == static_cast<float>(neutral);
     const auto values = constant_ints(&tensor);
     return values && std::all_of(values->begin(), values->end(), [=](int64_t value) { return value == neutral; });
   };
-  return [=] {
-    return std::vector<Rule>{{op_among(codes, {any("x"), any().where(is_neutral)}),
-                              [](const Match& match, Rewriter&) -> Outcome { return match["x"]; }}};
-  };
+  return [=] { return std::vector<Rule>{{op_among(codes, {any("x"), any().where(is_neutral)}), bypass}}; };
 }
 
 Pattern product_and_quotient() {

@@ -1,4 +1,4 @@
-"""Seeded properties of the arithmetic passes, with LiteRT and NumPy as oracles. CIRCLEOPT_SEEDS=5000 is the long mode."""
+"""Seeded properties of the arithmetic passes, against LiteRT and NumPy. CIRCLEOPT_SEEDS=3000 is the long mode."""
 
 import os
 import random
@@ -9,7 +9,34 @@ import pytest
 import circleopt
 
 SEEDS = range(int(os.environ.get("CIRCLEOPT_SEEDS", "60")))
-PASSES = ["fuse_add_with_conv", "fuse_add_with_tconv", "fuse_add_with_fully_connected", "fuse_mul_with_conv", "fuse_mul_with_fullyconnected", "fuse_batchnorm_with_conv", "fuse_batchnorm_with_dwconv", "fuse_batchnorm_with_tconv", "fuse_add_to_fullyconnected_bias", "fuse_mul_to_fullyconnected_weights", "fuse_preactivation_batchnorm", "fuse_activation_function", "fuse_prelu", "fuse_rsqrt", "transform_min_max_to_relu6", "transform_min_relu_to_relu6", "transform_sqrt_div_to_rsqrt_mul", "fuse_mul_with_div", "fuse_horizontal_fc_layers", "remove_unnecessary_add", "remove_unnecessary_mul", "remove_unnecessary_div", "replace_sub_with_add", "replace_cw_mul_add_with_depthwise_conv", "decompose_hardswish", "decompose_softmax"]
+PASSES = [
+    "fuse_add_with_conv",
+    "fuse_add_with_tconv",
+    "fuse_add_with_fully_connected",
+    "fuse_mul_with_conv",
+    "fuse_mul_with_fullyconnected",
+    "fuse_batchnorm_with_conv",
+    "fuse_batchnorm_with_dwconv",
+    "fuse_batchnorm_with_tconv",
+    "fuse_add_to_fullyconnected_bias",
+    "fuse_mul_to_fullyconnected_weights",
+    "fuse_preactivation_batchnorm",
+    "fuse_activation_function",
+    "fuse_prelu",
+    "fuse_rsqrt",
+    "transform_min_max_to_relu6",
+    "transform_min_relu_to_relu6",
+    "transform_sqrt_div_to_rsqrt_mul",
+    "fuse_mul_with_div",
+    "fuse_horizontal_fc_layers",
+    "remove_unnecessary_add",
+    "remove_unnecessary_mul",
+    "remove_unnecessary_div",
+    "replace_sub_with_add",
+    "replace_cw_mul_add_with_depthwise_conv",
+    "decompose_hardswish",
+    "decompose_softmax",
+]
 CHANNELS = [(), (3,), (3,), (3,), (1, 1, 1, 3)]
 OTHER_AXES = [(3, 1), (3, 1, 1), (3, 3, 3)]
 

@@ -30,13 +30,23 @@ Pattern normalized(const Pattern& values, const Pattern& factor) {
   return op_among({MUL, DIV}, {values | values * constant("gamma"), factor}).as("normalized");
 }
 
-// (x - mean) * k, or x * k + (beta - mean * k).
-Pattern instance_norm() {
-  const Pattern x = any("x"), mean = mean_of(x), centered = x - mean | x + op(NEG, {mean});
-  const Pattern factor = factor_from(mean_of(op(SQUARED_DIFFERENCE, {x, mean}) | square_of(centered)));
-  const Pattern k = any("k"), term = mean * k | (-mean).as("negated") * k | (-(mean * k)).as("negated");
+Pattern centered() { return any("x") - mean_of(any("x")) | any("x") + op(NEG, {mean_of(any("x"))}); }
+
+// TensorFlow may subtract the square of the centered values' mean, which is zero but for rounding, and clamp at zero.
+Pattern variance() {
+  const Pattern x = any("x"), squares = op(SQUARED_DIFFERENCE, {x, mean_of(x)}) | square_of(centered());
+  const Pattern corrected = op(MEAN, {squares}) - square_of(op(MEAN, {x - op(MEAN, {x})}));
+  return mean_of(squares) | corrected.with_activation().where([](const Tensor& result) {
+    return result.producer()->activation() == Activation::NONE || result.producer()->activation() == Activation::RELU;
+  });
+}
+
+// x * k + (beta - mean * k), which converters prefer to (x - mean) * k + beta.
+Pattern distributed(const Pattern& factor) {
+  const Pattern mean = mean_of(any("x")), k = any("k");
+  const Pattern term = mean * k | (-mean).as("negated") * k | (-(mean * k)).as("negated");
   const Pattern offset = term | op_among({ADD, SUB}, {constant("beta"), term}).as("offset");
-  return normalized(centered, factor) | op_among({ADD, SUB}, {x * factor.as("k"), offset}).as("sum");
+  return op_among({ADD, SUB}, {any("x") * factor.as("k"), offset}).as("sum");
 }
 
 bool is(const Match& match, std::string_view name, OpCode code) {
@@ -107,7 +117,7 @@ Outcome build_instance_norm(const Match& match, Rewriter& rewriter, Tensor* inpu
   check_means(match, is_image ? std::vector<size_t>{1, 2} : std::vector<size_t>{2},
               is_image ? "the height and the width" : "the last axis");
   const Floats gamma = gamma_of(match, axis);
-  Floats beta = match["beta"] ? per_channel(*match["beta"], x, axis) : Floats{0};
+  Floats beta = match["beta"] ? per_channel(*match["beta"], x, axis) : channel_map(match, x, axis).shift;
   const bool subtracts = is(match, "sum", SUB);
   if (subtracts) beta = negated(beta);
   if (match["sum"] && (subtracts + is(match, "offset", SUB) + (match["negated"] != nullptr)) % 2 == 0)
@@ -138,10 +148,14 @@ Outcome make_instance_norm_of_groups(const Match& match, Rewriter& rewriter) {
 
 // A gamma and a beta that follow the normalization are absorbed once it is an operator.
 std::vector<Rule> instance_norm_rules() {
-  const Pattern formula = instance_norm(), fused = layer_among({INSTANCE_NORM});
+  const Pattern factor = factor_from(variance()), fused = layer_among({INSTANCE_NORM});
+  const Pattern plain = normalized(centered(), factor);
   std::vector<Rule> rules;
-  rules.push_back({formula.with_activation(), make_instance_norm});
-  rules.push_back({op(RESHAPE, {formula}), make_instance_norm_of_groups});
+  for (const Pattern& formula : {plain, distributed(factor)}) {
+    rules.push_back({formula.with_activation(), make_instance_norm});
+    rules.push_back({op(RESHAPE, {formula}), make_instance_norm_of_groups});
+  }
+  rules.push_back({op(RESHAPE, {shift_of(plain)}), make_instance_norm_of_groups});
   rules.push_back({(scale_of(fused) | shift_of(fused)).with_activation(), absorb_into_layer});
   return rules;
 }

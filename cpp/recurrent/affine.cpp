@@ -17,7 +17,7 @@ bool all_are(const Floats& values, float wanted) {
   return std::all_of(values.begin(), values.end(), [=](float value) { return value == wanted; });
 }
 
-Affine plain(const View& view) { return {{{view, Floats(view.width, 1)}}, Floats(view.width, 0)}; }
+AffineMap plain(const Region& region) { return {{{region, Floats(region.width, 1)}}, Floats(region.width, 0)}; }
 
 void add_to(Polynomial& sum, std::vector<size_t> factors, const Floats& coefficient) {
   std::sort(factors.begin(), factors.end());
@@ -58,17 +58,17 @@ Matrix times(const Matrix& outer, const Matrix& inner) {
 
 }  // namespace
 
-void Affine::add(const Affine& other) {
+void AffineMap::add(const AffineMap& other) {
   terms.insert(terms.end(), other.terms.begin(), other.terms.end());
   for (size_t i = 0; i < constant.size(); ++i) constant[i] += other.constant[i];
 }
 
-void Affine::multiply(const Floats& factor) {
+void AffineMap::multiply(const Floats& factor) {
   for (Term& term : terms) term.scale = times(term.scale, factor);
   constant = times(constant, factor);
 }
 
-const View* Affine::as_plain_view() const {
+const Region* AffineMap::as_plain_region() const {
   const bool is_plain = terms.size() == 1 && !terms[0].weights && all_are(terms[0].scale, 1) && all_are(constant, 0);
   return is_plain ? &terms[0].source : nullptr;
 }
@@ -79,38 +79,39 @@ void Follower::restart(const Tensor* state) {
   visited.clear();
 }
 
-Affine Follower::follow(const View& view) {
+AffineMap Follower::follow(const Region& region) {
   check(--budget_ > 0, kTooIntricate);
-  check(view.width > 0 && view.width <= kWidest, "its number of units is not known");
-  const Op* op = view.tensor->producer();
-  if (view.tensor == state_ || !op || !op->is_checked || view.tensor->type != TensorType::FLOAT32) return plain(view);
+  check(region.width > 0 && region.width <= kWidest, "its number of units is not known");
+  const Op* op = region.tensor->producer();
+  if (region.tensor == state_ || !op || !op->is_checked || region.tensor->type != TensorType::FLOAT32)
+    return plain(region);
   visited.push_back(op);
-  if (op->activation() != Activation::NONE) return plain(view);
-  if (const auto inner = look_through_layout(view)) return follow(*inner);
-  std::optional<Affine> result;
+  if (op->activation() != Activation::NONE) return plain(region);
+  if (const auto inner = look_through_layout(region)) return follow(*inner);
+  std::optional<AffineMap> result;
   switch (op->code) {
     using enum BuiltinOperator;
     case ADD:
     case ADD_N:
     case SUB:
     case NEG:
-      result = follow_sum(*op, view);
+      result = follow_sum(*op, region);
       break;
     case MUL:
-      result = follow_scaling(*op, view);
+      result = follow_scaling(*op, region);
       break;
     case FULLY_CONNECTED:
     case BATCH_MATMUL:
-      result = follow_product(*op, view);
+      result = follow_product(*op, region);
       break;
     default:
       break;
   }
-  return result ? *result : plain(view);
+  return result ? *result : plain(region);
 }
 
 // The columns of `result` in a constant that is broadcast to it, if all its rows are alike.
-std::optional<Floats> Follower::constant_row(Tensor* tensor, const View& result) {
+std::optional<Floats> Follower::constant_row(Tensor* tensor, const Region& result) {
   const Op* fill = tensor->producer();
   if (fill && fill->code == OpCode::FILL && fill->is_checked) tensor = fill->input(1);
   const std::optional<Matrix>& matrix = constants_.matrix(tensor);
@@ -125,59 +126,60 @@ std::optional<Floats> Follower::constant_row(Tensor* tensor, const View& result)
   return row;
 }
 
-std::optional<Affine> Follower::follow_operand(Tensor* operand, const View& result) {
+std::optional<AffineMap> Follower::follow_operand(Tensor* operand, const Region& result) {
   if (operand != state_)
-    if (auto row = constant_row(operand, result)) return Affine{{}, std::move(*row)};
+    if (auto row = constant_row(operand, result)) return AffineMap{{}, std::move(*row)};
   if (!same_rows(*operand, *result.tensor)) return std::nullopt;
   return follow(result.on(operand));
 }
 
-std::optional<Affine> Follower::follow_sum(const Op& op, const View& view) {
-  Affine sum{{}, Floats(view.width, 0)};
+std::optional<AffineMap> Follower::follow_sum(const Op& op, const Region& region) {
+  AffineMap sum{{}, Floats(region.width, 0)};
   for (size_t i = 0; i < (op.code == OpCode::ADD_N ? op.inputs().size() : op.code == OpCode::NEG ? 1 : 2); ++i) {
-    std::optional<Affine> part = follow_operand(op.input(i), view);
+    std::optional<AffineMap> part = follow_operand(op.input(i), region);
     if (!part) return std::nullopt;
-    if (op.code == OpCode::NEG || (op.code == OpCode::SUB && i == 1)) part->multiply(Floats(view.width, -1));
+    if (op.code == OpCode::NEG || (op.code == OpCode::SUB && i == 1)) part->multiply(Floats(region.width, -1));
     sum.add(*part);
   }
   return sum;
 }
 
-std::optional<Affine> Follower::follow_scaling(const Op& op, const View& view) {
+std::optional<AffineMap> Follower::follow_scaling(const Op& op, const Region& region) {
   for (size_t side : {0, 1}) {
-    const std::optional<Floats> factor = op.input(side) == state_ ? std::nullopt : constant_row(op.input(side), view);
+    const std::optional<Floats> factor = op.input(side) == state_ ? std::nullopt : constant_row(op.input(side), region);
     if (!factor) continue;
-    std::optional<Affine> scaled = follow_operand(op.input(1 - side), view);
+    std::optional<AffineMap> scaled = follow_operand(op.input(1 - side), region);
     if (scaled) scaled->multiply(*factor);
     return scaled;
   }
   return std::nullopt;
 }
 
-std::optional<Affine> Follower::follow_product(const Op& op, const View& view) {
+std::optional<AffineMap> Follower::follow_product(const Op& op, const Region& region) {
   Tensor* input = op.input(0);
   std::optional<Matrix> weights = constants_.matrix(op.input(1));
   if (!weights || input->type != TensorType::FLOAT32 || input->rank() == 0) return std::nullopt;
-  std::optional<Floats> bias = Floats(view.width, 0);
+  std::optional<Floats> bias = Floats(region.width, 0);
   if (op.code == OpCode::BATCH_MATMUL) {
     if (op.int_option("adj_x") || weights->rows != op.input(1)->shape[op.input(1)->rank() - 2]) return std::nullopt;
     if (!op.int_option("adj_y")) weights = weights->transposed();
   } else {
     if (op.int_option("weights_format") || (op.input(2) && op.input(2)->rank() != 1)) return std::nullopt;
-    if (op.input(2)) bias = constant_row(op.input(2), view);
+    if (op.input(2)) bias = constant_row(op.input(2), region);
   }
   if (!bias || !dims_fit(input->shape.back(), weights->columns)) return std::nullopt;
 
-  Affine sum{{}, Floats(view.width, 0)};
-  apply(weights->block(view.begin, view.width, 0, weights->columns), {input, 0, weights->columns, view.rows}, sum);
+  AffineMap sum{{}, Floats(region.width, 0)};
+  apply(weights->block(region.begin, region.width, 0, weights->columns), {input, 0, weights->columns, region.rows},
+        sum);
   // The bias stays with its product, since Circle's GRU has one for each.
   Floats& target = sum.terms.empty() ? sum.constant : sum.terms[0].bias;
-  for (int64_t i = 0; i < view.width; ++i) target[i] += (*bias)[i];
+  for (int64_t i = 0; i < region.width; ++i) target[i] += (*bias)[i];
   return sum;
 }
 
 // Adds weights * input to `sum`.
-void Follower::apply(const Matrix& weights, const View& input, Affine& sum) {
+void Follower::apply(const Matrix& weights, const Region& input, AffineMap& sum) {
   const Floats ones(weights.rows, 1), zeros(weights.rows, 0);
   Tensor* source = skip_reshapes(input.tensor);
   for (const Tensor* alias = input.tensor; alias != source; alias = alias->producer()->input(0))
@@ -186,7 +188,7 @@ void Follower::apply(const Matrix& weights, const View& input, Affine& sum) {
 
   check(--budget_ > 0, kTooIntricate);
   if (const Op* join = source->producer(); join && join->code == OpCode::CONCATENATION && join->is_checked) {
-    std::vector<View> parts;
+    std::vector<Region> parts;
     int64_t begin = 0;
     for (const Tensor* part : join->inputs()) {
       if (const auto inner = look_through_layout({source, begin, part->shape.back(), input.rows}))
@@ -195,12 +197,12 @@ void Follower::apply(const Matrix& weights, const View& input, Affine& sum) {
     }
     if (parts.size() == join->inputs().size()) {
       begin = 0;
-      for (const View& part : parts)
+      for (const Region& part : parts)
         apply(weights.block(0, weights.rows, begin, part.width), part, sum), begin += part.width;
       return;
     }
   }
-  const Affine inner = follow(input.on(source));
+  const AffineMap inner = follow(input.on(source));
   for (const Term& term : inner.terms) {
     const Matrix outer = weights.transposed().scaled(term.scale).transposed();
     sum.terms.push_back({term.source, ones, term.weights ? times(outer, *term.weights) : outer,
@@ -209,17 +211,17 @@ void Follower::apply(const Matrix& weights, const View& input, Affine& sum) {
   sum.add({{}, times(weights, inner.constant)});
 }
 
-std::optional<std::pair<View, View>> Follower::as_product(const View& view) {
-  const Op* op = view.tensor->producer();
-  if (view.tensor == state_ || !op || !op->is_checked || op->code != OpCode::MUL ||
-      op->activation() != Activation::NONE || !same_rows(*op->input(0), *view.tensor) ||
-      !same_rows(*op->input(1), *view.tensor))
+std::optional<std::pair<Region, Region>> Follower::as_product(const Region& region) {
+  const Op* op = region.tensor->producer();
+  if (region.tensor == state_ || !op || !op->is_checked || op->code != OpCode::MUL ||
+      op->activation() != Activation::NONE || !same_rows(*op->input(0), *region.tensor) ||
+      !same_rows(*op->input(1), *region.tensor))
     return std::nullopt;
-  return std::pair(view.on(op->input(0)), view.on(op->input(1)));
+  return std::pair(region.on(op->input(0)), region.on(op->input(1)));
 }
 
-Polynomial Follower::expand(const View& view, std::vector<View>& factors) {
-  const Affine affine = follow(view);
+Polynomial Follower::expand(const Region& region, std::vector<Region>& factors) {
+  const AffineMap affine = follow(region);
   Polynomial sum;
   add_to(sum, {}, affine.constant);
   for (const Term& term : affine.terms) {

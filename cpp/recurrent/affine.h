@@ -12,23 +12,23 @@ using Floats = std::vector<float>;
 
 // scale * (weights * source + bias), or scale * source if it has no weights.
 struct Term {
-  View source;
+  Region source;
   Floats scale;
   std::optional<Matrix> weights = {};
   Floats bias = {};
 };
 
 // The sum of its terms and a constant, the same for every row.
-struct Affine {
+struct AffineMap {
   std::vector<Term> terms;
   Floats constant;
 
-  void add(const Affine& other);
+  void add(const AffineMap& other);
   void multiply(const Floats& factor);
-  const View* as_plain_view() const;  // null unless it is one source, unchanged
+  const Region* as_plain_region() const;  // null unless it is one source, unchanged
 };
 
-// A sum of products of factors, with a coefficient for each column. A factor is an index into a list of views.
+// A sum of products of factors, with a coefficient for each column. A factor is an index into a list of regions.
 using Polynomial = std::map<std::vector<size_t>, Floats>;
 
 class Follower {
@@ -40,21 +40,21 @@ class Follower {
   void restart(const Tensor* state = nullptr);
 
   // What is neither linear nor layout, such as an activation or a product of two values, is a source.
-  Affine follow(const View& view);
+  AffineMap follow(const Region& region);
   // The same, with such products multiplied out.
-  Polynomial expand(const View& view, std::vector<View>& factors);
-  // The operands of the MUL that computes `view`, if it multiplies two values row by row.
-  std::optional<std::pair<View, View>> as_product(const View& view);
+  Polynomial expand(const Region& region, std::vector<Region>& factors);
+  // The operands of the MUL that computes `region`, if it multiplies two values row by row.
+  std::optional<std::pair<Region, Region>> as_product(const Region& region);
 
   std::vector<const Op*> visited;  // since the restart, with repeats
 
  private:
-  std::optional<Floats> constant_row(Tensor* tensor, const View& result);
-  std::optional<Affine> follow_operand(Tensor* operand, const View& result);
-  std::optional<Affine> follow_sum(const Op& op, const View& view);
-  std::optional<Affine> follow_scaling(const Op& op, const View& view);
-  std::optional<Affine> follow_product(const Op& op, const View& view);
-  void apply(const Matrix& weights, const View& input, Affine& sum);
+  std::optional<Floats> constant_row(Tensor* tensor, const Region& result);
+  std::optional<AffineMap> follow_operand(Tensor* operand, const Region& result);
+  std::optional<AffineMap> follow_sum(const Op& op, const Region& region);
+  std::optional<AffineMap> follow_scaling(const Op& op, const Region& region);
+  std::optional<AffineMap> follow_product(const Op& op, const Region& region);
+  void apply(const Matrix& weights, const Region& input, AffineMap& sum);
 
   bool composes_;
   const Tensor* state_ = nullptr;

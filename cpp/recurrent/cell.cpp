@@ -7,17 +7,17 @@ namespace {
 
 constexpr char kNotGatedMix[] = "its new state is not z * state + (1 - z) * candidate";
 
-bool is(const View& view, OpCode code) {
-  const Op* op = view.tensor->producer();
+bool is(const Region& region, OpCode code) {
+  const Op* op = region.tensor->producer();
   return op && op->is_checked && op->code == code;
 }
 
-View argument(const View& activation) { return activation.on(activation.tensor->producer()->input(0)); }
+Region argument(const Region& activation) { return activation.on(activation.tensor->producer()->input(0)); }
 
 // What computes a value that we could not look through, in a user's words.
-std::string describe(const View& view) {
-  const Op* op = view.tensor->producer();
-  if (!op) return quote(view.tensor->name);
+std::string describe(const Region& region) {
+  const Op* op = region.tensor->producer();
+  if (!op) return quote(region.tensor->name);
   if (op->activation() != Activation::NONE) return text(op->activation());
   if ((op->code == OpCode::FULLY_CONNECTED || op->code == OpCode::BATCH_MATMUL) && op->input(1)) {
     const Tensor* weights = op->input(1);
@@ -36,12 +36,12 @@ Floats negated(Floats values) {
 
 // The sum of the terms on one source.
 struct Linear {
-  View source;
+  Region source;
   Matrix weights;
   Floats bias;
 };
 
-std::vector<Linear> by_source(const Affine& affine, std::string_view role) {
+std::vector<Linear> by_source(const AffineMap& affine, std::string_view role) {
   std::vector<Linear> sums;
   for (const Term& term : affine.terms) {
     if (!term.weights)
@@ -75,13 +75,13 @@ class GateReader {
  public:
   GateReader(Follower& follower, Tensor* state) : follower_(follower), state_(state) {}
 
-  View input;
+  Region input;
 
-  Gate linear(const Affine& affine, std::string_view role, bool sees_state) {
+  Gate linear(const AffineMap& affine, std::string_view role, bool sees_state) {
     Gate gate;
     gate.state_bias.assign(affine.constant.size(), 0);
     for (Linear& part : by_source(affine, role)) {
-      if (state_ && part.source == View::whole(state_)) {
+      if (state_ && part.source == Region::whole(state_)) {
         gate.state_weights = part.weights;
         gate.state_bias = std::move(part.bias);
         continue;
@@ -98,10 +98,10 @@ class GateReader {
   }
 
   // `complemented`: the cell uses 1 - sigmoid(a), which is sigmoid(-a).
-  Gate sigmoid(const View& gate, std::string_view role, bool complemented = false) {
+  Gate sigmoid(const Region& gate, std::string_view role, bool complemented = false) {
     if (!is(gate, OpCode::LOGISTIC))
       fail(role, "'s activation is ", describe(gate), ", and the fused operator has a sigmoid");
-    Affine affine = follower_.follow(argument(gate));
+    AffineMap affine = follower_.follow(argument(gate));
     if (complemented) affine.multiply(Floats(gate.width, -1));
     return linear(affine, role, state_ != nullptr);
   }
@@ -113,12 +113,12 @@ class GateReader {
 
 // The argument of a GRU's tanh: input_part + reset * state_part.
 struct Candidate {
-  Affine input_part;
-  std::optional<View> reset;
-  Affine state_part;
+  AffineMap input_part;
+  std::optional<Region> reset;
+  AffineMap state_part;
 };
 
-Candidate split_candidate(Follower& follower, const View& tanh) {
+Candidate split_candidate(Follower& follower, const Region& tanh) {
   Candidate candidate{follower.follow(argument(tanh)), std::nullopt, {{}, Floats(tanh.width, 0)}};
   std::vector<Term>& terms = candidate.input_part.terms;
   for (auto term = terms.begin(); term != terms.end(); ++term) {
@@ -132,11 +132,11 @@ Candidate split_candidate(Follower& follower, const View& tanh) {
       candidate.reset = term->source;
       candidate.state_part.constant = term->scale;
     } else if (const auto product = follower.as_product(term->source)) {
-      Affine gate = follower.follow(product->first), gated = follower.follow(product->second);
-      if (!gate.as_plain_view() || (gated.as_plain_view() && is(*gated.as_plain_view(), OpCode::LOGISTIC)))
+      AffineMap gate = follower.follow(product->first), gated = follower.follow(product->second);
+      if (!gate.as_plain_region() || (gated.as_plain_region() && is(*gated.as_plain_region(), OpCode::LOGISTIC)))
         std::swap(gate, gated);
-      check(gate.as_plain_view(), "the reset gate is not a sigmoid");
-      candidate.reset = *gate.as_plain_view();
+      check(gate.as_plain_region(), "the reset gate is not a sigmoid");
+      candidate.reset = *gate.as_plain_region();
       candidate.state_part = std::move(gated);
       candidate.state_part.multiply(term->scale);
     } else {
@@ -165,10 +165,10 @@ Polynomial polynomial(std::initializer_list<std::pair<std::vector<size_t>, Float
   return out;
 }
 
-GruCell read_gates(Follower& follower, Tensor* next, Tensor* state, const View& tanh, Candidate candidate) {
+GruCell read_gates(Follower& follower, Tensor* next, Tensor* state, const Region& tanh, Candidate candidate) {
   constexpr size_t n = 0, h = 1;
-  std::vector<View> factors = {tanh, state ? View::whole(state) : View()};
-  const Polynomial mix = follower.expand(View::whole(next), factors);
+  std::vector<Region> factors = {tanh, state ? Region::whole(state) : Region()};
+  const Polynomial mix = follower.expand(Region::whole(next), factors);
   const std::optional<size_t> partner = partner_of(mix, n);
   check(partner && *partner != h && next->shape.back() == tanh.width, kNotGatedMix);
   const size_t z = *partner;
@@ -192,7 +192,7 @@ GruCell read_gates(Follower& follower, Tensor* next, Tensor* state, const View& 
   cell.candidate.state_bias = candidate.state_part.constant;
   if (state) {
     const std::vector<Linear> gated = by_source(candidate.state_part, "what the reset gate multiplies");
-    check(cell.reset && gated.size() == 1 && gated[0].source == View::whole(state),
+    check(cell.reset && gated.size() == 1 && gated[0].source == Region::whole(state),
           "the reset gate does not multiply a product with the state alone");
     cell.candidate.state_weights = gated[0].weights;
     cell.candidate.state_bias = plus(cell.candidate.state_bias, gated[0].bias);
@@ -211,28 +211,28 @@ GruCell read_gru(Follower& follower, Tensor* next, Tensor* state) {
   if (state->type != TensorType::FLOAT32) fail("its state is ", state->type, ", and Circle's GRU is FLOAT32");
   check(state->rank() && same_rows(*state, *next), "its state changes its shape from step to step");
   follower.restart(state);
-  std::vector<View> factors = {View::whole(state)};
-  const Polynomial mix = follower.expand(View::whole(next), factors);
+  std::vector<Region> factors = {Region::whole(state)};
+  const Polynomial mix = follower.expand(Region::whole(next), factors);
   if (mix.size() == 1 && mix.begin()->first.size() == 1)
     fail("its new state is the result of ", describe(factors[mix.begin()->first[0]]), ", and a GRU's is a gated mix");
   const std::optional<size_t> z = partner_of(mix, 0);
   check(z && factors.size() == 3, kNotGatedMix);
   if (!is(factors[*z], OpCode::LOGISTIC))
     fail("the update gate's activation is ", describe(factors[*z]), ", and Circle's GRU has a sigmoid");
-  const View tanh = factors[3 - *z];
+  const Region tanh = factors[3 - *z];
   if (!is(tanh, OpCode::TANH)) fail("the candidate's activation is ", describe(tanh), ", and Circle's GRU has tanh");
   return read_gates(follower, next, state, tanh, split_candidate(follower, tanh));
 }
 
 GruCell read_gru_around(Follower& follower, Tensor* next, const Op& tanh) {
   check(next->rank() && tanh.output()->rank() && next->type == TensorType::FLOAT32, kNotGatedMix);
-  const View view = View::whole(tanh.output());
+  const Region region = Region::whole(tanh.output());
   follower.restart();
-  const Affine gated = split_candidate(follower, view).state_part;
-  Tensor* state = gated.terms.empty() ? nullptr : gated.terms[0].source.tensor;
-  check(!state || (state->rank() && state->shape.back() == view.width), "its state is not as wide as its result");
+  const auto gated = by_source(split_candidate(follower, region).state_part, "what the reset gate multiplies");
+  Tensor* state = gated.empty() ? nullptr : gated[0].source.tensor;
+  check(!state || (state->rank() && state->shape.back() == region.width), "its state is not as wide as its result");
   follower.restart(state);
-  return read_gates(follower, next, state, view, split_candidate(follower, view));
+  return read_gates(follower, next, state, region, split_candidate(follower, region));
 }
 
 LstmCell read_lstm(Follower& follower, Tensor* next_output, Tensor* output, Tensor* next_cell, Tensor* cell) {
@@ -240,7 +240,7 @@ LstmCell read_lstm(Follower& follower, Tensor* next_output, Tensor* output, Tens
     check(state->type == TensorType::FLOAT32 && state->rank() && same_rows(*state, *cell),
           "its two states are not FLOAT32 of one shape");
   follower.restart(output);
-  std::vector<View> factors = {View::whole(cell)};
+  std::vector<Region> factors = {Region::whole(cell)};
   const Floats one(factors[0].width > 0 ? factors[0].width : 0, 1);
   // The product of a sigmoid and something else, in that order.
   const auto gated = [&](const std::vector<size_t>& pair) {
@@ -248,13 +248,13 @@ LstmCell read_lstm(Follower& follower, Tensor* next_output, Tensor* output, Tens
   };
   const auto is_plain_pair = [&](const auto& monomial) { return monomial.first.size() == 2 && monomial.second == one; };
 
-  const Polynomial memory = follower.expand(View::whole(next_cell), factors);
+  const Polynomial memory = follower.expand(Region::whole(next_cell), factors);
   const std::optional<size_t> forget = partner_of(memory, 0);
   check(forget && memory.size() == 2 && std::all_of(memory.begin(), memory.end(), is_plain_pair) &&
             memory.rbegin()->first[0] != 0,
         "its new cell state is not forget * cell + input * candidate");
   const auto [in, candidate] = gated(memory.rbegin()->first);
-  const Polynomial shown = follower.expand(View::whole(next_output), factors);
+  const Polynomial shown = follower.expand(Region::whole(next_output), factors);
   check(shown.size() == 1 && is_plain_pair(*shown.begin()),
         "its new output is not a gate times tanh of the cell state");
   const auto [out, squashed] = gated(shown.begin()->first);

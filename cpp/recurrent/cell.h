@@ -16,7 +16,7 @@ struct Gate {
 };
 
 struct GruCell {
-  View input;
+  Region input;
   Tensor* state = nullptr;  // null if it was a constant and is folded away
   Floats folded_state;
   Gate update, candidate;
@@ -24,7 +24,7 @@ struct GruCell {
 };
 
 struct LstmCell {
-  View input;
+  Region input;
   Gate in, forget, candidate, out;
 };
 

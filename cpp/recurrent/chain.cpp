@@ -90,9 +90,9 @@ bool is_folding_of(const GruCell& first, const GruCell& full) {
          folds_to(a.state_bias, b.state_bias, *b.state_weights, state);
 }
 
-int64_t row_count(const View& view) {
-  if (!view.rows.empty()) return static_cast<int64_t>(view.rows.size());
-  return element_count(view.tensor->shape, 0, view.tensor->rank() - 1);
+int64_t row_count(const Region& region) {
+  if (!region.rows.empty()) return static_cast<int64_t>(region.rows.size());
+  return element_count(region.tensor->shape, 0, region.tensor->rank() - 1);
 }
 
 class ChainFinder {
@@ -212,12 +212,12 @@ Tensor* unpacked_sequence(const std::vector<Tensor*>& steps, bool& reversed) {
   return unpack->input(0);
 }
 
-Tensor* stack_steps(Builder& builder, const std::vector<View>& steps) {
+Tensor* stack_steps(Builder& builder, const std::vector<Region>& steps) {
   const int64_t width = steps[0].width;
   std::vector<Tensor*> tensors;
   std::vector<int64_t> rows;
   bool all_whole = true, all_picked = true;
-  for (const View& step : steps) {
+  for (const Region& step : steps) {
     tensors.push_back(step.tensor);
     rows.insert(rows.end(), step.rows.begin(), step.rows.end());
     all_whole &= step.rows.empty();

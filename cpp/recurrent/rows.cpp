@@ -43,18 +43,18 @@ std::vector<Walk> all_of_axes(const Tensor& source) {
 }
 
 // `walks` are in the result's order, slowest first.
-std::optional<View> map_view(View view, Tensor* source, std::vector<Walk> walks) {
+std::optional<Region> map_region(Region region, Tensor* source, std::vector<Walk> walks) {
   const Walk columns = walks.back();
   walks.pop_back();
   if (columns.axis + 1 != source->rank() || columns.slice.stride != 1 || columns.slice.begin < 0 ||
-      source->shape.back() < 0 || columns.slice.size != view.tensor->shape.back())
+      source->shape.back() < 0 || columns.slice.size != region.tensor->shape.back())
     return std::nullopt;
-  view.tensor = source;
-  view.begin += columns.slice.begin;
+  region.tensor = source;
+  region.begin += columns.slice.begin;
   std::erase_if(walks, [&](const Walk& walk) { return source->shape[walk.axis] == 1 && walk.slice.size == 1; });
   if (std::is_sorted(walks.begin(), walks.end(), [](const Walk& a, const Walk& b) { return a.axis < b.axis; }) &&
       std::all_of(walks.begin(), walks.end(), [&](const Walk& w) { return w.slice.takes_all(source->shape[w.axis]); }))
-    return view;
+    return region;
 
   int64_t count = 1;
   if (!is_static(source->shape)) return std::nullopt;
@@ -62,22 +62,22 @@ std::optional<View> map_view(View view, Tensor* source, std::vector<Walk> walks)
     if (walk.slice.size <= 0) return std::nullopt;
     count *= walk.slice.size;
   }
-  if (view.rows.empty()) {
+  if (region.rows.empty()) {
     if (count > kMostRows) return std::nullopt;
-    view.rows.resize(count);
-    std::iota(view.rows.begin(), view.rows.end(), 0);
+    region.rows.resize(count);
+    std::iota(region.rows.begin(), region.rows.end(), 0);
   }
-  for (int64_t& row : view.rows) {
+  for (int64_t& row : region.rows) {
     int64_t rest = std::exchange(row, 0);
     for (auto walk = walks.rbegin(); walk != walks.rend(); rest /= walk->slice.size, ++walk)
       row += (walk->slice.begin + rest % walk->slice.size * walk->slice.stride) *
              element_count(source->shape, walk->axis + 1, source->rank() - 1);
   }
-  return view;
+  return region;
 }
 
 // SPLIT, SPLIT_V and UNPACK: each result is the next stretch of one axis.
-std::optional<View> through_parts(const View& view, const Op& op) {
+std::optional<Region> through_parts(const Region& region, const Op& op) {
   const bool unpacks = op.code == OpCode::UNPACK;
   Tensor* source = op.input(op.code == OpCode::SPLIT);
   const auto given = unpacks ? op.int_option("axis") : constant_int(op.input(op.code == OpCode::SPLIT ? 0 : 2));
@@ -88,38 +88,38 @@ std::optional<View> through_parts(const View& view, const Op& op) {
   for (const Tensor* output : op.outputs()) {
     part.size = unpacks ? 1 : output->shape[axis];
     if (part.size < 0) return std::nullopt;
-    if (output == view.tensor) break;
+    if (output == region.tensor) break;
     part.begin += part.size;
   }
-  return map_view(view, source, walks);
+  return map_region(region, source, walks);
 }
 
-std::optional<View> through_concatenation(View view, const Op& op) {
+std::optional<Region> through_concatenation(Region region, const Op& op) {
   if (op.activation() != Activation::NONE ||
-      normalize_axis(op.int_option("axis"), view.tensor->rank()) + 1 != view.tensor->rank())
+      normalize_axis(op.int_option("axis"), region.tensor->rank()) + 1 != region.tensor->rank())
     return std::nullopt;
   for (Tensor* part : op.inputs()) {
-    if (part->shape.back() < 0 || view.begin < 0) break;
-    if (view.begin + view.width <= part->shape.back()) return view.on(part);
-    view.begin -= part->shape.back();
+    if (part->shape.back() < 0 || region.begin < 0) break;
+    if (region.begin + region.width <= part->shape.back()) return region.on(part);
+    region.begin -= part->shape.back();
   }
   return std::nullopt;
 }
 
 }  // namespace
 
-std::optional<View> look_through_layout(const View& view) {
-  const Op* op = view.tensor->producer();
-  if (!op || !op->is_checked || view.tensor->rank() == 0) return std::nullopt;
-  if (keeps_rows(*op)) return view.on(op->input(0));
+std::optional<Region> look_through_layout(const Region& region) {
+  const Op* op = region.tensor->producer();
+  if (!op || !op->is_checked || region.tensor->rank() == 0) return std::nullopt;
+  if (keeps_rows(*op)) return region.on(op->input(0));
   std::vector<Walk> walks;
   switch (op->code) {
     case OpCode::SPLIT:
     case OpCode::SPLIT_V:
     case OpCode::UNPACK:
-      return through_parts(view, *op);
+      return through_parts(region, *op);
     case OpCode::CONCATENATION:
-      return through_concatenation(view, *op);
+      return through_concatenation(region, *op);
     case OpCode::SLICE:
     case OpCode::STRIDED_SLICE:
       if (const auto slicing = slicing_of(*op))
@@ -132,7 +132,7 @@ std::optional<View> look_through_layout(const View& view) {
     default:
       break;
   }
-  return walks.empty() ? std::nullopt : map_view(view, op->input(0), walks);
+  return walks.empty() ? std::nullopt : map_region(region, op->input(0), walks);
 }
 
 Tensor* skip_reshapes(Tensor* tensor) {

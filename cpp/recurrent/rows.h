@@ -6,18 +6,18 @@
 namespace circleopt {
 
 // Some columns of some rows of a tensor.
-struct View {
+struct Region {
   Tensor* tensor = nullptr;
   int64_t begin = 0, width = 0;
   std::vector<int64_t> rows = {};  // empty: all of them, in order
 
-  static View whole(Tensor* tensor) { return {tensor, 0, tensor->rank() ? tensor->shape.back() : 1}; }
-  View on(Tensor* other) const { return {other, begin, width, rows}; }
-  bool operator==(const View&) const = default;
+  static Region whole(Tensor* tensor) { return {tensor, 0, tensor->rank() ? tensor->shape.back() : 1}; }
+  Region on(Tensor* other) const { return {other, begin, width, rows}; }
+  bool operator==(const Region&) const = default;
 };
 
-// The same elements in an operand of the view's producer, if that only moves whole rows or cuts columns.
-std::optional<View> look_through_layout(const View& view);
+// The same elements in an operand of the region's producer, if that only moves whole rows or cuts columns.
+std::optional<Region> look_through_layout(const Region& region);
 
 // What `tensor` is a reshape of, for as long as its rows stay the same.
 Tensor* skip_reshapes(Tensor* tensor);

@@ -59,7 +59,7 @@ std::vector<size_t> Scan::states() const {
   return carried;
 }
 
-void Scan::connect(const View& input, size_t state) {
+void Scan::connect(const Region& input, size_t state) {
   const auto read = input.rows.empty() ? loop_.scanned_read(input.tensor) : std::nullopt;
   check(read.has_value(), "its input at each step is not the next row of a sequence");
   read_ = *read, input_ = input, state_ = state;

@@ -23,7 +23,7 @@ class Scan {
   explicit Scan(const Op& op);
   std::vector<size_t> states() const;  // the carried operands
   // Proves the rest, once the cell is known: `input` is scanned, and every result that is used can be given.
-  void connect(const View& input, size_t state);
+  void connect(const Region& input, size_t state);
 
   Loop loop_;
   Follower follower_{/*composes=*/true};
@@ -40,7 +40,7 @@ class Scan {
   void connect_stacked(size_t operand, Tensor* stacked, Shape step_shape);
 
   ScannedRead read_;
-  View input_;
+  Region input_;
   size_t state_ = 0;
   int64_t batch_ = kUnknown;
   std::vector<Result> results_;

@@ -47,7 +47,7 @@ def test_the_change_is_allowed_for_and_hides_no_fault(model, passes, options):
     result = optimize(model(), passes, options=options, verify=True)
     assert result.report.changed and result.report.comparison.ok
 
-    @register_rule(op(["TANH", "UNIDIRECTIONAL_SEQUENCE_LSTM"], "x"), stage="finish")
+    @register_rule(op(["TANH", "UNIDIRECTIONAL_SEQUENCE_LSTM"], "x").with_activation(), stage="finish")
     def spoil(match, b):
         if match.root.code == "TANH":
             return b.op("LOGISTIC", match["x"])

@@ -20,7 +20,7 @@ py::tuple run_optimizer(Model& model, const std::vector<Text>& named, const std:
   editing::check_editable(model);
   Context context;
   for (const Text& name : named) context.named.push_back(find_pass(name).name);
-  for (const Text& name : excluded) check(level == 0 || !find_pass(name).in_o1, name, " cannot be left out of -O1");
+  for (const Text& name : excluded) context.excluded.push_back(find_pass(name).name);
   context.level = level;
   context.options = {options.begin(), options.end()};
   if (target) context.target = parse_target(*target);

@@ -5,6 +5,7 @@ from typing import Any
 
 from . import _core
 from ._core import Model, Operator, Subgraph, Tensor, printable
+from .deployment import survey, survey_lines
 from .entries import all_entries, quoted
 from .report import plural
 from .table import table
@@ -37,6 +38,7 @@ def summarize(model: Model) -> dict[str, Any]:
             {"index": index, "name": subgraph.name, "operator_count": len(subgraph.operators)}
             for index, subgraph in enumerate(model.subgraphs)
         ],
+        **survey(model),
     }
 
 
@@ -69,7 +71,7 @@ def summary_lines(summary: dict[str, Any]) -> list[str]:
         )
     section("constants", [(name, plural(size, "byte")) for name, size in summary["constant_bytes"].items()], "<>")
     section("metadata", [(name, plural(size, "byte")) for name, size in summary["metadata"].items()], "<>")
-    return lines
+    return lines + survey_lines(summary)
 
 
 def _tensor_note(port: dict[str, Any]) -> str:

@@ -121,6 +121,16 @@ def test_gaussian_is_normal_and_repeats():
     assert data_of(twin_first, index=1) == data_of(recipe) != data_of(twin_first, index=0)
 
 
+@pytest.mark.parametrize(
+    ("quant", "least"), [("", -128), ("scale: 1 zero_point: 3", -128), ("scale: 1 zero_point: 0", -127)]
+)
+def test_random_symmetric_weights_avoid_minus_128(quant, least):
+    assert (
+        data_of(constant("INT8", [1], 'tag: "gaussian" arg: [-999, 1]', f"quant {{ {quant} }}"))
+        == np.int8(least).tobytes()
+    )
+
+
 def test_constant_with_several_values_takes_the_first_and_warns():
     with pytest.warns(RecipeWarning, match="<recipe>:1:.*is 'explicit' meant"):
         assert data_of(constant("INT8", [2], 'tag: "constant" arg: [4, 5]')) == b"\4\4"

@@ -108,7 +108,7 @@ def test_names_stay_text():
     operators = [make("Operator", inputs=[i, -1], outputs=[i + 1]) for i in range(len(names) - 1)]
     file = file_of([make("Tensor", name=name, shape=[1]) for name in names], [], operators, [make("OperatorCode")])
     graph = schema.ModelT.InitFromPackedBuf(rebuilt(circleopt.load(file)).to_bytes(), 0).subgraphs[0]
-    assert [tensor.name or b"" for tensor in graph.tensors] == [name or b"" for name in names]
+    assert [tensor.name for tensor in graph.tensors] == names
     assert [list(op.inputs) for op in graph.operators] == [[i, -1] for i in range(len(names) - 1)]
     assert_survives(file)
 

@@ -89,6 +89,7 @@ void read_operand(const Node& node, Scope& scope, FillerState& state) {
   const Token label = node.required(node.find("id") ? "id" : "name");
   TensorInfo tensor;
   tensor.name = node.get<std::string>("name");
+  tensor.name_is_absent = !node.find("name");
   tensor.type = node.get<TensorType>("type", enum_def("TensorType"));
   read_shape(node, tensor);
   tensor.is_variable = node.get<bool>("is_variable");
@@ -101,6 +102,9 @@ void read_operand(const Node& node, Scope& scope, FillerState& state) {
                                       variant->get<bool>("has_rank")});
   }
   if (const Node* sparsity = node.message("sparsity")) tensor.sparsity = read_sparsity(*sparsity);
+  if (const Node* quant = node.message("quant"))  // what the filler needs; the rest follows when all are declared
+    tensor.quantization = std::make_shared<const Quantization>(
+        Quantization{.scale = quant->list<float>("scale"), .zero_point = quant->list<int64_t>("zero_point")});
   const Node* filler = node.message("filler");
   if (filler) tensor.data = read_filler(*filler, tensor, text(scope.index, "/", label.string()), state);
   const Operand operand{label.raw, &node, node.find("type") != nullptr,

@@ -184,7 +184,8 @@ Fields write_operand(const Tensor& tensor, const Labels& labels, DataWriter& dat
   Fields fields;
   if (labels.of(&tensor) != tensor.name) fields.always("id", labels.of(&tensor));
   const StoredShape stored = tensor.shape_to_store();
-  fields.always("name", tensor.name).named("type", tensor.type, enum_def("TensorType")).dims("shape", stored.shape);
+  if (!tensor.name_is_absent || !tensor.name.empty()) fields.always("name", tensor.name);
+  fields.named("type", tensor.type, enum_def("TensorType")).dims("shape", stored.shape);
   // Beside a signature, even an empty one, a negative dimension is taken as it is.
   if (!stored.signature.empty() || !is_static({stored.shape.begin(), stored.shape.end()}))
     fields.dims("shape_signature", stored.signature);

@@ -118,6 +118,9 @@ Outcome fold_new_shape(const Match& match, Rewriter& rewriter) {
   return same_shape(value->shape, old.shape) ? Outcome(value) : skip();  // or later proofs would lose a fact
 }
 
+// In a rule, a value that is no number would only be a reason to decline.
+void check_limit(Model&, Context& context) { context.int_option(kLimitOption); }
+
 const RegisterPass kPass({
     .name = kGeneralPass,
     .help = "Evaluate every operator whose inputs are constant, and shape arithmetic whose result is known; float16, "
@@ -126,8 +129,7 @@ const RegisterPass kPass({
     .priority = kPriority,
     .parameters = {{kLimitOption, "BYTES", "16384", "The most that folding one operator may add to the file."}},
     .rules = folding_rules,
-    .run = [](Model&,
-              Context& context) { context.int_option(kLimitOption); },  // a bad value is an error, not a decline
+    .run = check_limit,
 });
 
 RegisterPass fold_only(std::string name, std::string what, Pattern root) {
@@ -177,7 +179,7 @@ std::vector<Rule> folding_rules() {
 bool fold_constants(Model& model, Context& context) {
   std::vector<Event>& events = context.report.events;
   const auto is_outdated = [](const Event& e) { return e.kind == Event::Kind::kDeclined && e.pass == kGeneralPass; };
-  context.int_option(kLimitOption);
+  check_limit(model, context);
   for (bool changed = false;; changed = true) {
     const size_t first = events.size();
     if (!apply_rules(model, {&find_pass(kGeneralPass)}, context)) return changed;

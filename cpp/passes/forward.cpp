@@ -38,11 +38,12 @@ bool is_read_only_by(const Tensor& tensor, const Op& op) {
 
 // The operand of `op` that a mover gives it at full size. One with no other user is best, since it then goes.
 Tensor* moved_operand(const Op& op, const Mover& mover) {
+  const bool broadcasts = is_elementwise(op);
   Tensor* found = nullptr;
   for (size_t i = 0; i < op.inputs().size(); ++i) {
     Tensor* operand = op.input(i);
     if (!is_data_operand(op, i) || !mover.is_one(operand->producer())) continue;
-    if (is_elementwise(op) && !same_shape(operand->shape, op.output()->shape)) continue;
+    if (broadcasts && !same_shape(operand->shape, op.output()->shape)) continue;
     if (is_read_only_by(*operand, op)) return operand;
     found = operand;
   }

@@ -107,7 +107,8 @@ bool takes_any_order(const Op& op) {
 }
 
 bool is_data_operand(const Op& op, size_t index) {
-  return op.code == CONCATENATION || is_elementwise(op) || index == (op.code == SPLIT);
+  const OpDef* def = find_op_def(op);
+  return op.code == CONCATENATION || (def && def->is(kElementwise)) || index == (op.code == SPLIT);
 }
 
 Reordered in_order(Builder& builder, const Op& op, const Order& order, const std::function<Tensor*(Tensor*)>& reorder) {

@@ -3,10 +3,10 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "ir/constants.h"
 #include "ir/verify.h"
+#include "ops/index_math.h"
 #include "ops/infer.h"
-#include "ops/op.h"
+#include "ops/operands.h"
 #include "ops/slicing.h"
 #include "passes/folding.h"
 #include "passes/lists.h"
@@ -111,6 +111,22 @@ void follow_changed_sizes(Graph& graph, std::unordered_map<const Tensor*, Shape>
   }
 }
 
+// Older converters declare an unknown batch, and yet start a loop's sequence from a constant for a batch of 1.
+std::string sequence_fault(const Op& loop) {
+  const Graph& body = *loop.callees[1];
+  for (size_t i = 0; i < loop.inputs().size(); ++i) {
+    const Op* writer = body.outputs()[i]->producer();
+    if (writer && writer->code == CAST && writer->is_checked) writer = writer->input(0)->producer();
+    if (!writer || !writer->is_checked || writer->code != CONCATENATION) continue;
+    const std::optional<RowUpdate> update = match_row_update(*writer);
+    if (!update || update->sequence != body.inputs()[i]) continue;
+    const Shape &sequence = loop.input(i)->shape, &row = update->row->shape;
+    if (!sequence.empty() && !row.empty() && !shapes_fit(sub_shape(sequence, 1), sub_shape(row, 1)))
+      return text("it writes rows of the shape ", row, " into a sequence of the shape ", sequence);
+  }
+  return "";
+}
+
 // The operators that break their rules and are sure to run, with the reasons. A branch of an IF may never run.
 std::vector<std::pair<const Op*, std::string>> broken_ops(const Model& model) {
   std::vector<std::pair<const Op*, std::string>> broken;
@@ -120,8 +136,8 @@ std::vector<std::pair<const Op*, std::string>> broken_ops(const Model& model) {
     if (!runs.contains(graph)) continue;
     for (Op* op = graph->first(); op; op = op->next()) {
       if (op->code != IF) runs.insert(op->callees.begin(), op->callees.end());
-      if (op->is_checked) continue;
-      if (std::string fault = infer_op(*op); !fault.empty()) broken.emplace_back(op, std::move(fault));
+      std::string fault = !op->is_checked ? infer_op(*op) : op->code == WHILE ? sequence_fault(*op) : "";
+      if (!fault.empty()) broken.emplace_back(op, std::move(fault));
     }
   }
   return broken;

@@ -45,9 +45,10 @@ Outcome skip_transpose_before_mean(const Match& m, Rewriter& rewriter) {
       in_order(rewriter, m.root(), inverse(*order_of(m.op("transposed"))), [&](Tensor*) { return m["x"]; });
   if (results[0]->producer()->input(0) != m["x"]) return skip();  // one element, in any order
   if (!moves_no_data(results[0]->shape, back)) return decline("the axes that the MEAN leaves are transposed too");
-  return same_shape(results[0]->shape, m.root().output()->shape)
-             ? results[0]
-             : reshape_like(rewriter, results[0], *m.root().output());
+  if (same_shape(results[0]->shape, m.root().output()->shape)) return results[0];
+  if (!m["transposed"]->has_one_use())
+    return decline("the TRANSPOSE would stay for its other user, beside a new RESHAPE");
+  return reshape_like(rewriter, results[0], *m.root().output());
 }
 
 RegisterPass merging(std::string name, std::string help, Pattern root, Outcome (*rewrite)(const Match&, Rewriter&)) {

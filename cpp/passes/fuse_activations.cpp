@@ -79,7 +79,7 @@ Pattern gelu() {
                              product(x, slope, cubic_square + one);
   const Pattern s = custom("Erf", {times(x, 1 / kSqrt2)}) | op(TANH, {polynomial}).as("tanh");
   const Pattern gate = s + one;
-  return (product(x, gate, half) | x * gate / two | x / two * gate | x * (gate / two | s * half + half))
+  return (product(x, gate, half) | x * gate / two | x / two * gate | x * (gate / two | (s * half + half)))
       .with_activation();
 }
 

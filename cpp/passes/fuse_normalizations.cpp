@@ -20,8 +20,8 @@ Pattern mean_of(Pattern values) {
 
 // A root of `power` plus epsilon, or its inverse, times up to two constants.
 Pattern factor_from(const Pattern& power) {
-  const Pattern root = op_among({RSQRT, SQRT, POW}, {power + constant("epsilon") | power}).as("root") |
-                       op(SQRT, {power}).as("root") + constant("outer epsilon");
+  const Pattern root = op_among({RSQRT, SQRT, POW}, {(power + constant("epsilon")) | power}).as("root") |
+                       (op(SQRT, {power}).as("root") + constant("outer epsilon"));
   const Pattern weighted = op_among({MUL, DIV}, {constant("weight"), root}).as("weighted");
   return root | weighted | weighted * constant("second weight");
 }
@@ -30,7 +30,7 @@ Pattern normalized(const Pattern& values, const Pattern& factor) {
   return op_among({MUL, DIV}, {values | values * constant("gamma"), factor}).as("normalized");
 }
 
-Pattern centered() { return any("x") - mean_of(any("x")) | any("x") + op(NEG, {mean_of(any("x"))}); }
+Pattern centered() { return (any("x") - mean_of(any("x"))) | (any("x") + op(NEG, {mean_of(any("x"))})); }
 
 // TensorFlow may subtract the square of the centered values' mean, which is zero but for rounding, and clamp at zero.
 Pattern variance() {

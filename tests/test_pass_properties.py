@@ -1,4 +1,4 @@
-"""Seeded properties of the arithmetic passes, against LiteRT and NumPy. CIRCLEOPT_SEEDS=3000 is the long mode."""
+"""Seeded properties of the passes, against LiteRT and NumPy. CIRCLEOPT_SEEDS=3000 is the long mode."""
 
 import os
 import random
@@ -9,34 +9,8 @@ import pytest
 import circleopt
 
 SEEDS = range(int(os.environ.get("CIRCLEOPT_SEEDS", "60")))
-PASSES = [
-    "fuse_add_with_conv",
-    "fuse_add_with_tconv",
-    "fuse_add_with_fully_connected",
-    "fuse_mul_with_conv",
-    "fuse_mul_with_fullyconnected",
-    "fuse_batchnorm_with_conv",
-    "fuse_batchnorm_with_dwconv",
-    "fuse_batchnorm_with_tconv",
-    "fuse_add_to_fullyconnected_bias",
-    "fuse_mul_to_fullyconnected_weights",
-    "fuse_preactivation_batchnorm",
-    "fuse_activation_function",
-    "fuse_prelu",
-    "fuse_rsqrt",
-    "transform_min_max_to_relu6",
-    "transform_min_relu_to_relu6",
-    "transform_sqrt_div_to_rsqrt_mul",
-    "fuse_mul_with_div",
-    "fuse_horizontal_fc_layers",
-    "remove_unnecessary_add",
-    "remove_unnecessary_mul",
-    "remove_unnecessary_div",
-    "replace_sub_with_add",
-    "replace_cw_mul_add_with_depthwise_conv",
-    "decompose_hardswish",
-    "decompose_softmax",
-]
+NEED_VALUES = {"sparsify_tensor", "fuse_bcq"}
+PASSES = [info.name for info in circleopt.passes() if info.effect == "keeps_values" and info.name not in NEED_VALUES]
 CHANNELS = [(), (3,), (3,), (3,), (1, 1, 1, 3)]
 OTHER_AXES = [(3, 1), (3, 1, 1), (3, 3, 3)]
 
@@ -96,9 +70,36 @@ class Recipe:
         operands = (self.ints([2, 3, 3, 3]), kernel, x) if code == "TRANSPOSE_CONV" else (x, kernel)
         return self.op(code, *operands, bias, options="padding: SAME", clamps=True)
 
+    def rearranged(self, x):
+        """Layout operators that end in the shape of x."""
+        op, choice = self.op, self.random.choice
+        match self.random.randrange(5):
+            case 0:
+                return op("TRANSPOSE", x, self.ints([0, *self.random.sample([1, 2, 3], 3)]))
+            case 1:
+                x = op(choice(["NEG", "RELU", "TANH"]), op("RESHAPE", x, self.ints(choice([[6, 9], [2, 9, 1, 3]]))))
+            case 2:
+                x = op("SQUEEZE", op("EXPAND_DIMS", x, self.ints([choice([0, 2, 4])])))
+            case 3:
+                padded = op("PAD", x, self.constant((4, 2), [0, 0, choice([0, 1]), 1, 0, 0, 0, 0], "INT32"))
+                return op("SLICE", padded, self.ints([0, choice([0, 1]), 0, 0]), self.ints([2, 3, -1, 3]))
+            case 4:
+                means = op("MEAN", op("MEAN", x, self.ints([choice([1, 2, 3])])), self.ints([choice([1, 2])]))
+                return op("ADD", x, op("RESHAPE", means, self.ints([2, 1, 1, 3])), clamps=True)
+        return op("RESHAPE", x, self.ints([2, 3, 3, 3]))
+
     def step(self, x):
         op, choice = self.op, self.random.choice
-        match self.random.randrange(14):
+        match self.random.randrange(19):
+            case 14 | 15:
+                return self.rearranged(x)
+            case 16:  # a channels-first detour, as converters from ONNX make
+                moved = self.step(op("TRANSPOSE", x, self.ints([0, 3, 1, 2])))
+                return op("TRANSPOSE", moved, self.ints([0, 2, 3, 1]))
+            case 17:
+                return op(choice(["ADD", "MUL", "MAXIMUM"]), self.step(x), self.step(x))
+            case 18:
+                return op("SOFTMAX", x, options="beta: 0.5") if choice([0, 1]) else self.normalization(x)
             case 0 | 1 | 2 | 3:
                 return self.layer(x)
             case 4 | 5:
@@ -175,7 +176,7 @@ def test_random_graphs_keep_their_values():
             x = recipe.step(x)
         model = recipe.model(*recipe.outputs(x))
         named = circleopt.optimize(model, recipe.random.sample(PASSES, recipe.random.randint(8, len(PASSES)))).model
-        assert_same(model, named, "litert")
+        assert_same(model, named, "circleopt")
         once = circleopt.optimize(model, level=1, target="tflite").model
         assert_same(model, once, "litert")
         twice = circleopt.optimize(circleopt.load(once.to_bytes("tflite")), level=1, target="tflite").model

@@ -66,11 +66,6 @@ std::optional<Index> follow(const Tensor* tensor, size_t element, int depth) {
   return element_count(tensor->shape) == 1 ? std::optional(Index{tensor, 1, 0}) : std::nullopt;
 }
 
-bool element_is(const Tensor* tensor, size_t element, int64_t constant) {
-  const auto index = index_of(tensor, element);
-  return index && index->is(constant);
-}
-
 // A SLICE that takes all of every axis but the first.
 const Op* row_slice(const Tensor* tensor) {
   const Op* op = tensor->producer();
@@ -111,6 +106,23 @@ std::optional<RowUpdate> match_update_slice(const Op& op) {
 }  // namespace
 
 std::optional<Index> index_of(const Tensor* tensor, size_t element) { return follow(tensor, element, 0); }
+
+bool element_is(const Tensor* tensor, size_t element, int64_t constant) {
+  const auto index = index_of(tensor, element);
+  return index && index->is(constant);
+}
+
+void refine_by_indices(const Op& op, Shape& shape) {
+  if (is_static(shape)) return;
+  if (const auto update = match_row_update(op)) shape[0] = update->sequence->shape[0];
+  if (op.code != OpCode::SLICE) return;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    const auto size = index_of(op.input(2), axis);
+    if (shape[axis] != kUnknown || !size || size->base) continue;
+    if (size->offset >= 0) shape[axis] = size->offset;
+    if (size->is(-1) && element_is(op.input(1), axis, 0)) shape[axis] = op.input(0)->shape[axis];
+  }
+}
 
 std::optional<RowUpdate> match_row_update(const Op& op) {
   if (!op.is_checked) return std::nullopt;

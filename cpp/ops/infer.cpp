@@ -59,7 +59,8 @@ class Inference {
 
   std::string infer(Op& op, bool fresh) {
     op.is_checked = false;
-    const OpDef* def = find_op_def(op);
+    // Any operator can be given a table of options that names subgraphs; then we do not know what it means.
+    const OpDef* def = op.callees.empty() || op.options.table() == table_of(op.code) ? find_op_def(op) : nullptr;
     const auto unranked = [](const Tensor* input) { return input && !input->ranked; };
     const bool calls = def && !op.callees.empty();
     if (!def || (!calls && std::any_of(op.inputs().begin(), op.inputs().end(), unranked)))
@@ -74,7 +75,7 @@ class Inference {
       }
       op.is_checked = true;
       if (calls) return infer_call(op), "";
-      if (const auto update = match_row_update(op)) call.out().shape[0] = update->sequence->shape[0];
+      if (op.output()) refine_by_indices(op, call.out().shape);
       for (size_t i = 0; i < op.outputs().size(); ++i) assign(*op.output(i), call.out(i).shape);
       follow_elements(op, *def, call);
     } catch (const NeedsData&) {

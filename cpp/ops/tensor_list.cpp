@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "ir/constants.h"
+#include "ir/graph.h"
 #include "ops/op.h"
 #include "support/limits.h"
 
@@ -26,11 +28,29 @@ void check_item_type(TensorType type) { check(bit_width(type) >= 8, "a tensor li
 
 void gives_list(Call& call) { call.set(0, {}, TensorType::VARIANT); }
 
+// The static dimensions of a list that is reserved and then filled by a loop, as the converter spells a sequence.
+std::optional<Shape> stacked_shape(const Tensor& list) {
+  const Op* loop = list.producer();
+  if (!loop || !loop->is_checked || loop->code != OpCode::WHILE) return std::nullopt;
+  const size_t place = std::find(loop->outputs().begin(), loop->outputs().end(), &list) - loop->outputs().begin();
+  const Graph& body = *loop->callees[1];
+  const Op *reserve = loop->input(place)->producer(), *set = body.outputs()[place]->producer();
+  if (!reserve || !reserve->is_checked || !reserve->is_custom(kListReserve) || !set || !set->is_checked ||
+      !set->is_custom(kListSetItem) || set->input(0) != body.inputs()[place])
+    return std::nullopt;
+  Shape shape = set->input(2)->shape;
+  shape.insert(shape.begin(), constant_int(reserve->input(1)).value_or(kUnknown));
+  for (int64_t& dim : shape) dim = std::max(dim, kUnknown);
+  return shape;
+}
+
 void reads_list(Call& call) {
   check(call.in(0).type == TensorType::VARIANT, "operand 0 is not a tensor list");
   check_item_type(call.out().type);
-  if (!call.runtime) throw NeedsData();
-  call.set(0, {}, call.out().type);
+  if (call.runtime) return call.set(0, {}, call.out().type);
+  const auto shape = call.op.is_custom(kListStack) ? stacked_shape(*call.in(0).tensor) : std::nullopt;
+  if (!shape) throw NeedsData();
+  call.set(0, *shape, call.out().type);
 }
 
 std::shared_ptr<TensorList> new_list(Call& call, size_t shape_operand, int64_t length) {

@@ -33,11 +33,6 @@ int64_t known_scalar(const Tensor* tensor) {
   return known && known->size() == 1 && is_symbol(known->front()) ? known->front() : kUnknown;
 }
 
-bool element_is(const Tensor* tensor, size_t element, int64_t constant) {
-  const auto index = index_of(tensor, element);
-  return index && index->is(constant);
-}
-
 // The axis on which a SLICE or STRIDED_SLICE takes one computed index, if it takes all of every other axis.
 std::optional<size_t> indexed_axis(const Op& op) {
   const bool strided = op.code == OpCode::STRIDED_SLICE;

@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.20)
 project(circleopt LANGUAGES CXX)
 
 option(CIRCLEOPT_PYTHON "Build the Python module" ${SKBUILD})
+option(CIRCLEOPT_EXAMPLES "Build the C++ example and the check of the tuned kernels" OFF)
 option(CIRCLEOPT_WERROR "Treat warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
@@ -34,6 +35,20 @@ target_compile_definitions(circleopt_core PRIVATE FLATBUFFERS_LOCALE_INDEPENDENT
 target_include_directories(circleopt_core PUBLIC cpp ${generated_dir})
 target_include_directories(circleopt_core SYSTEM PRIVATE ${FLATBUFFERS_INCLUDE_DIR} ${generated_dir}/wire)
 target_link_libraries(circleopt_core PUBLIC Threads::Threads)
+
+# Half the time of a file goes to the standard headers. GCC cannot use them precompiled under other flags.
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  target_precompile_headers(circleopt_core PRIVATE <algorithm> <cmath> <deque> <functional> <map> <memory> <optional>
+                            <span> <string> <unordered_map> <unordered_set> <variant> <vector>)
+  set_source_files_properties(${tuned_sources} PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+endif()
+
+if(CIRCLEOPT_EXAMPLES)
+  set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+  add_subdirectory(examples/own_pass)
+  add_executable(simd_check tests/cpp/simd_check.cpp)
+  target_link_libraries(simd_check PRIVATE circleopt::core)
+endif()
 
 if(CIRCLEOPT_PYTHON)
   find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)

@@ -25,11 +25,14 @@ __version__ = "0.1.0"
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from . import pattern as pattern
+    from .building import Builder as Builder
     from .comparison import Comparison as Comparison
     from .comparison import compare as compare
     from .difference import Difference as Difference
     from .generation import generate_samples as generate_samples
     from .interpreter import Interpreter as Interpreter
+    from .nesting import get_nesting as get_nesting
+    from .nesting import set_nesting as set_nesting
     from .optimizer import Result as Result
     from .optimizer import optimize as optimize
     from .picture import draw as draw
@@ -42,6 +45,8 @@ if TYPE_CHECKING:
     from .python_passes import unregister_pass as unregister_pass
     from .recipes import chef as chef
     from .recipes import to_recipe as to_recipe
+    from .reduction import Reduction as Reduction
+    from .reduction import reduce as reduce
     from .report import Event as Event
     from .report import Report as Report
     from .rules import RuleCheck as RuleCheck
@@ -50,6 +55,7 @@ if TYPE_CHECKING:
     from .verification import VerificationError as VerificationError
 
 _MODULES = {
+    "Builder": "building",
     "Comparison": "comparison",
     "Decline": "python_passes",
     "Difference": "difference",
@@ -58,6 +64,7 @@ _MODULES = {
     "Match": "python_passes",
     "PassContext": "python_passes",
     "PassError": "python_passes",
+    "Reduction": "reduction",
     "Report": "report",
     "Result": "optimizer",
     "RuleCheck": "rules",
@@ -67,11 +74,14 @@ _MODULES = {
     "compare": "comparison",
     "draw": "picture",
     "generate_samples": "generation",
+    "get_nesting": "nesting",
     "load_samples": "samples",
     "optimize": "optimizer",
     "pattern": "pattern",
+    "reduce": "reduction",
     "register_pass": "python_passes",
     "register_rule": "python_passes",
+    "set_nesting": "nesting",
     "to_recipe": "recipes",
     "unregister_pass": "python_passes",
 }

@@ -9,6 +9,7 @@ from . import _core
 from ._core import Error, Model, Tensor
 from .arrays import Array
 from .entries import require_model
+from .nesting import Nestings, decode
 
 Sample = Sequence[ArrayLike] | Mapping[str, ArrayLike] | Array
 
@@ -23,6 +24,26 @@ class Interpreter(_core.Interpreter):
 
     def __init__(self, model: Model, threads: int = 1, variant: str | None = None) -> None:
         super().__init__(require_model(model), threads, variant)
+        self._nestings = Nestings(model)
+
+    def __call__(self, /, *arrays: ArrayLike, **named: ArrayLike) -> Any:
+        """`call` on subgraph 0, with the inputs by position or by name."""
+        if arrays and named:
+            raise Error("give the inputs by position or by name, not both")
+        return self.call(named or arrays)
+
+    def call(self, inputs: Sample, signature: str | None = None) -> Any:
+        """Like `run`, but returns the model's nesting of outputs, or else a dict by its signature's keys."""
+        node = self._nestings.node(signature)
+        outputs = self.run(inputs, signature)
+        given: set[int] = set()
+
+        def take(position: int) -> Array:
+            array = outputs[position].copy() if position in given else outputs[position]
+            given.add(position)
+            return array
+
+        return decode(node, take)
 
     def tensors(
         self, inputs: Sample, names: Iterable[str] | None = None, signature: str | None = None

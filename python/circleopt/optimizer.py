@@ -98,6 +98,13 @@ class Plan:
         fired = dict.fromkeys(row[1] for row in rows if row[0] == "changed")
         effects = {name: self._registry[name].effect for name in fired if name in self._registry}
         effects = {name: effect for name, effect in effects.items() if effect != "keeps_values"}
+        if "changes_interface" in effects.values():
+            from .nesting import drop_stale
+
+            if drop_stale(model):
+                rows.append(
+                    ("warning", "", "", "", "", "the outputs have changed, so their nesting was dropped", False)
+                )
         return Report([*(Event(*row) for row in rows), *self._idle_options()], operators, subgraphs, effects)
 
 

@@ -42,7 +42,7 @@ def verify_result(
 
     def check(candidate: Model, its_report: Report) -> Comparison:
         effects = set(its_report.effects.values())
-        reference, candidate = _with_one_interface(original, candidate, its_report)
+        reference, candidate = with_one_interface(original, candidate, its_report)
         if "changes_interface" not in effects and _interface(reference) != _interface(candidate):
             comparison = Comparison()
             comparison.problem = "the names, types, shapes or order of its inputs, outputs or signatures have changed"
@@ -108,7 +108,7 @@ def _interface(model: Model) -> list[object]:
     ]
 
 
-def _with_one_interface(original: Model, result: Model, report: Report) -> tuple[Model, Model]:
+def with_one_interface(original: Model, result: Model, report: Report) -> tuple[Model, Model]:
     """Copies that take and give the same arrays, so that a pass which changes the interface can be checked."""
     if "changes_interface" not in report.effects.values():
         return original, result

@@ -28,6 +28,7 @@ COMMANDS = {
     "compare": "check that two models compute the same values",
     "chef": "build a model from a text recipe, or write a model as one",
     "check": "check a model against a rule file",
+    "reduce": "shrink a model to a minimal one that still shows a fault",
     "passes": "list the passes",
     "bench": "time one model, or two side by side",
 }

@@ -74,6 +74,26 @@ def test_respelled_operators_compute_what_litert_does(code, operands, outputs, o
     assert_close(RUNTIMES[target](optimize(model, target=target).model, [sample]), want)
 
 
+@pytest.mark.parametrize("target", ["tflite-micro", "onert-micro"])
+def test_a_composite_gives_way_to_its_decomposition(target):
+    model = circleopt.chef("""
+        operand { name: "x" type: FLOAT32 shape { dim: [3] } }
+        operand { name: "y" type: FLOAT32 shape { dim: [3] } }
+        operation { type: "STABLEHLO_COMPOSITE" input: "x" output: "y"
+                    options { name: "scale" decomposition_subgraph_index: 1 } }
+        input: "x" output: "y"
+        graph {
+          operand { name: "a" type: FLOAT32 shape { dim: [3] } }
+          operand { name: "k" type: FLOAT32 shape { dim: [3] } filler { tag: "explicit" arg: [1, 2, 3] } }
+          operation { type: "Mul" input: ["a", "k"] output: "b" }
+          operation { type: "Sub" input: ["b", "k"] output: "c" }
+          input: "a" output: "c"
+        }""")
+    lowered, sample = optimize(model, target=target).model, x(3)
+    assert len(lowered.subgraphs) == 1
+    assert_close(RUNTIMES[target](lowered, [[sample]]), [[(sample - 1) * np.float32([1, 2, 3])]])
+
+
 def normalized(values, axes, centre):
     values = values - centre * values.mean(axes, keepdims=True)
     return values / np.sqrt((values**2).mean(axes, keepdims=True) + 0.01)

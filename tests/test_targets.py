@@ -194,6 +194,13 @@ def test_o1_is_safe_and_settled(name, target):
         assert_close(on_litert(first.model, samples), answers)
 
 
+def test_o1_is_settled_after_unrolling_for_onert_micro():
+    once = optimize(load("keras3_masked"), level=1, target="onert-micro").model.to_bytes("circle")
+    assert optimize(circleopt.load(once), level=1, target="onert-micro").model.to_bytes("circle") == once
+    samples, answers = recorded(RES / "rnn/keras3_masked.tflite")
+    assert_close(RUNTIMES["onert-micro"](circleopt.load(once), samples), answers)
+
+
 def test_naming_fuse_gru_keeps_the_general_form():
     assert counts(optimize(load("keras3_batch_sequence"), ["fuse_gru"], level=1).model)["GRU"] == 1
 

@@ -162,6 +162,29 @@ Outcome narrow_indices(const Op& op, Rewriter& b) {
   return b.copy(op, operands)->outputs();
 }
 
+// The operators of its subgraph, in its place. Only one that calls nothing in turn, which bounds the growth.
+Outcome inline_call(const Op& op, Rewriter& b) {
+  const Graph& callee = *op.callees[0];
+  std::vector<Tensor*> copies(callee.tensor_capacity());
+  for (size_t i = 0; i < op.inputs().size(); ++i) copies[callee.inputs()[i]->id()] = op.input(i);
+  const auto copies_of = [&](std::vector<Tensor*> tensors) {
+    for (Tensor*& tensor : tensors) {
+      if (!tensor) continue;
+      Tensor*& copy = copies[tensor->id()];
+      check(copy || (tensor->is_stored() && !(tensor->quantization && tensor->quantization->scales)),
+            "its subgraph has the state or the block-quantized weights ", quote(tensor->name));
+      tensor = copy ? copy : copy = b.tensor(*tensor);
+    }
+    return tensors;
+  };
+  for (const Op* inner = callee.first(); inner; inner = inner->next()) {
+    if (!inner->callees.empty()) return decline("its subgraph calls another");
+    const Op* made = b.copy(*inner, copies_of(inner->inputs()));
+    for (size_t i = 0; i < inner->outputs().size(); ++i) copies[inner->output(i)->id()] = made->output(i);
+  }
+  return copies_of(callee.outputs());
+}
+
 }  // namespace
 
 std::vector<Rule> respelling_rules() {
@@ -179,6 +202,7 @@ std::vector<Rule> respelling_rules() {
       lowering_rule({GATHER, GATHER_ND, MIRROR_PAD, PAD, PADV2}, narrow_indices),
       lowering_rule({PADV2}, pad_with_zeros),
       lowering_rule({EMBEDDING_LOOKUP}, embedding_lookup),
+      lowering_rule({CALL, STABLEHLO_COMPOSITE}, inline_call),
   };
 }
 

@@ -15,6 +15,7 @@ namespace {
 
 // The report's names for what lowering does. Neither is a flag.
 constexpr char kLowering[] = "target", kRespelling[] = "target_respelling";
+constexpr std::string_view kFuseGru = "fuse_gru";
 constexpr size_t kMostListed = 8;
 
 class Lowerer {
@@ -67,7 +68,10 @@ class Lowerer {
   void for_microcontroller() {
     refuse(unknown_dimensions(model_, target_));
     if (find_obstacles(model_, target_).empty()) return;
-    remove_loops();
+    // The steps of a loop that was no GRU as a whole may each be one, and a second run should not find them.
+    if (remove_loops() && context_.level >= 1 &&
+        !std::count(context_.excluded.begin(), context_.excluded.end(), kFuseGru))
+      apply(find_pass(kFuseGru));
     if (target_ == Target::kTfliteMicro) apply({.name = kLowering, .rules = gru_unchain_rules});
     const Pass gru = {.name = kLowering,
                       .rules = target_ == Target::kOnertMicro ? gru_chain_rules : gru_to_builtins_rules};
@@ -81,17 +85,18 @@ class Lowerer {
     events.erase(std::remove_if(events.begin() + first_event_, events.end(), is_declined), events.end());
   }
 
-  // Each round may make the length of a later or an inner loop known.
-  void remove_loops() {
+  // Each round may make the length of a later or an inner loop known. Returns whether it removed any.
+  bool remove_loops() {
     const auto is_in_the_way = [target = target_](const Op& op) {
       return op.code == OpCode::WHILE && !obstacle_of(op, target).empty();
     };
     const Pass weights = {.name = kRespelling, .rules = [] { return std::vector{rule_folding_what_cannot_run()}; }};
-    for (bool changed = true; changed;) {
+    for (bool removed = false;; removed = true) {
       fold_constants(model_, context_);
       apply(weights);  // before a loop's steps repeat them
-      if (ops_where(is_in_the_way).empty()) return;
-      changed = apply(only_where("fuse_gru", is_in_the_way)) || apply(only_where("unroll_while", is_in_the_way));
+      if (ops_where(is_in_the_way).empty()) return removed;
+      if (!apply(only_where(kFuseGru, is_in_the_way)) && !apply(only_where("unroll_while", is_in_the_way)))
+        return removed;
     }
   }
 

@@ -14,6 +14,7 @@ _MICROCONTROLLERS = ("onert-micro", "tflite-micro")
 # Flags are tried on a copy before they are advised, unless that would be slow.
 _MOST_TRIED_BYTES = 32 << 20
 _MOST_TRIED_OPERATORS = 20_000
+_OPERATORS_PER_STEP = 16  # of a typical cell
 
 
 def survey(model: Model) -> Json:
@@ -24,7 +25,8 @@ def survey(model: Model) -> Json:
     layers, obstacles = _core.survey(model)
     codes = Counter(op.code for op in model.operators)
     stored = sum(tensor.stored_bytes for graph in model.subgraphs for tensor in graph.tensors if tensor.is_constant)
-    is_small = stored <= _MOST_TRIED_BYTES and codes.total() <= _MOST_TRIED_OPERATORS
+    unrolled = sum((layer["steps"] or 1) * (_OPERATORS_PER_STEP + 2 * (layer["batch"] or 1)) for layer in layers)
+    is_small = stored <= _MOST_TRIED_BYTES and codes.total() + unrolled <= _MOST_TRIED_OPERATORS
     for layer in layers:
         layer["passes"] = _passes_for(layer)
     targets = {}

@@ -187,7 +187,8 @@ class Writer {
     const uint32_t buffer = buffer_number(tensor.data);
     const auto shape = builder_.CreateVector(stored.shape), signature = vector_or_none(stored.signature);
     const auto name = tensor.name_is_absent ? string_or_none(tensor.name) : builder_.CreateString(tensor.name);
-    const auto quantization = tensor.quantization ? write_quantization(*tensor.quantization) : 0;
+    const auto quantization =
+        tensor.quantization && *tensor.quantization != Quantization() ? write_quantization(*tensor.quantization) : 0;
     const auto sparsity = tensor.sparsity ? write_sparsity(*tensor.sparsity) : 0;
     std::vector<Offset<wire::VariantSubType>> variants;
     for (const VariantSubType& variant : tensor.variant_tensors)

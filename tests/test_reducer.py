@@ -15,6 +15,7 @@ import circleopt
 from circleopt import Error, Interpreter, TensorSpec, reduce
 from circleopt.litert import LiteRT
 from circleopt.reduction import CommandFails, DiffersFromLiteRT, PassesChangeValues, recording
+from circleopt.reduction.verdicts import against_litert
 from small_models import endless_loop, floats, make, named, two_signatures
 
 SAMPLES = [floats(1, 2), floats(3, 4), floats(5, 60)]
@@ -172,6 +173,21 @@ def test_a_loop_that_the_fault_needs_is_thinned_and_still_ends():
     assert sorted(codes(reduce(model, SAMPLES, fails).model)) == ["ADD", "LESS", "SIN", "WHILE"]
 
 
+def test_no_edit_makes_a_loop_grow():
+    """Without its SLICE, this loop would double its value each time."""
+
+    def body(b, v):
+        v.shape = (-1,)
+        rest = b.op("SLICE", b.concat([v, v], 0), [0], b.op("SHAPE", v, out_type="INT32"))
+        return b.op("SIN", b.op("SPLIT", 0, rest, num_splits=1))
+
+    def fails(model, sample):
+        assert all(value.size <= 4 for value in Interpreter(model).tensors(sample).values())
+        return has("WHILE", "CONCATENATION")(model, sample)
+
+    assert "SLICE" in codes(reduce(loop(body), SAMPLES, fails).model)
+
+
 @pytest.mark.parametrize("name", ["keras3_batch_sequence", "tfkeras_stateful", "keras3_lstm"])
 def test_converted_models(res, name):
     def fails(model, sample):
@@ -308,6 +324,11 @@ def test_litert_as_the_check(cli, files):
     done = cli("reduce", *files[:2], "--litert", "--tolerance", 0)
     assert done.status == 0 and done.out.startswith("the values differ from LiteRT's")
     assert codes(written(files[1])[0]) == ["FULLY_CONNECTED"]
+
+
+def test_an_empty_output_is_no_refusal_by_litert():
+    model = make(lambda b, x, size: b.op("SLICE", x, [0], size), x=[2], size=([1], "int32"))
+    assert against_litert(model, [SAMPLES[0], np.zeros(1, np.int32)], None) is None
 
 
 def test_a_run_that_hangs_is_a_fault_and_nan_on_both_sides_is_none():

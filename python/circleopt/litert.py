@@ -58,9 +58,18 @@ class LiteRT:
             for index, value in zip(self._inputs, inputs, strict=True):
                 self._lite.set_tensor(index, value)
             self._lite.invoke()
-            return [np.asarray(self._lite.get_tensor(index)) for index in self._outputs]
+            return [self._output(position) for position in range(len(self._outputs))]
         except (ValueError, RuntimeError) as error:
             raise _refusal(error) from None
+
+    def _output(self, position: int) -> Array:
+        try:
+            return np.asarray(self._lite.get_tensor(self._outputs[position]))
+        except ValueError:  # LiteRT cannot hand out a tensor with no elements
+            detail = self._lite.get_output_details()[position]
+            if detail["shape"].all():
+                raise
+            return np.empty(detail["shape"], detail["dtype"])
 
     def _run_signature(self, inputs: Sequence[Array], key: str) -> list[Array]:
         positions, names = self._ports[key]

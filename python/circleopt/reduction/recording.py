@@ -106,18 +106,18 @@ def stand_in(tensor: Tensor, seed: int) -> Array:
     return np.full(shape, b"" if tensor.dtype.kind == "O" else 0, tensor.dtype)
 
 
-def count_steps(model: Model, sample: list[Array], most: int) -> int | None:
-    """The results that a run computes. None if it fails, or takes more than `most`."""
-    steps = 0
+def measure_work(model: Model, sample: list[Array], most: float = math.inf) -> int | None:
+    """The results that a run computes, and their elements. None if it fails, or they are more than `most`."""
+    work = 0
 
-    def count(*_: object) -> None:
-        nonlocal steps
-        steps += 1
-        if steps > most:
+    def count(_: Tensor, value: Array) -> None:
+        nonlocal work
+        work += 1 + value.size
+        if work > most:
             raise _Enough
 
     try:
         Interpreter(model).trace(sample, count)
     except (Error, _Enough):
         return None
-    return steps
+    return work

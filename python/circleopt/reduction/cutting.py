@@ -24,7 +24,7 @@ class Piece(NamedTuple):
 class Cutter:
     def __init__(self, case: Case, graph: Subgraph) -> None:
         self._case, self._graph = case, graph
-        self._recorder = Recorder(case, graph)
+        self.recorder = Recorder(case, graph)
         self._operands = [[x for x in op.inputs if x] for op in graph.operators]
         self.results = [op.outputs for op in graph.operators]
         self._producers = {x: position for position, results in enumerate(self.results) for x in results}
@@ -84,7 +84,7 @@ class Cutter:
         read = dict.fromkeys([*(x for position in piece.operators for x in self._operands[position]), *piece.outputs])
         inputs = [x for x in self._graph.inputs if x in read]
         inputs += [x for x in read if x in self._producers and self._producers[x] not in kept]
-        calls = [(origin, call) for origin, made in enumerate(self._recorder.calls(inputs)) for call in made]
+        calls = [(origin, call) for origin, made in enumerate(self.recorder.calls(inputs)) for call in made]
         samples = [[call[x] if x in call else stand_in(x, origin) for x in inputs] for origin, call in calls]
         has_stand_ins = any(x not in call for _, call in calls for x in inputs)
         model = self._model_of(piece, inputs)

@@ -17,8 +17,12 @@ _MOST_BYTES_KEPT = 2**28  # past this, the model is run again for each cut
 _MOST_CALLS = 10_000  # for one sample
 
 
+class _Done(Exception):
+    """The rest of a run is of no interest."""
+
+
 class _Enough(Exception):
-    pass
+    """A budget is spent."""
 
 
 class Recorder:
@@ -44,6 +48,10 @@ class Recorder:
             _erase_what_cannot_run(model)
             self._interpreter = Interpreter(model)
 
+    @property
+    def runs_for_each_cut(self) -> bool:
+        return not self._may_keep_everything and self._everything is None
+
     def calls(self, wanted: Sequence[Tensor]) -> list[list[Call]]:
         """For each sample, the subgraph's calls in order. Subgraph 0 has exactly one."""
         if self._is_main and all(tensor.is_input for tensor in wanted):
@@ -56,6 +64,7 @@ class Recorder:
 
     def _record(self, wanted: Sequence[Tensor], room: int | None) -> list[list[Call]]:
         originals = {self._probes[tensor]: tensor for tensor in wanted}
+        most_values = len({*wanted, *self._inputs})
         recorded: list[list[Call]] = []
 
         def observe(probe: Tensor, value: Array) -> None:
@@ -63,8 +72,10 @@ class Recorder:
             calls = recorded[-1]
             if probe is not self._start:
                 calls[-1][originals[probe]] = value
+                if self._is_main and len(calls[-1]) == most_values:
+                    raise _Done
             elif len(calls) == _MOST_CALLS:
-                raise Error("too many calls")
+                raise _Done
             elif not self._is_main:
                 calls.append({})
             if room is not None and (room := room - value.nbytes) < 0:
@@ -74,7 +85,7 @@ class Recorder:
             recorded.append([dict(zip(self._inputs, sample, strict=True))] if self._is_main else [])
             if self._interpreter is not None:
                 self._interpreter.reset()
-                with suppress(Error):  # it may be the very fault, and the values before it are good
+                with suppress(_Done, Error):  # an error may be the very fault, and the values before it are good
                     self._interpreter.trace(sample, observe, tensors=[self._start, *originals])
         return recorded
 

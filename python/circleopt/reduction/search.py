@@ -174,27 +174,30 @@ def _one_call_each(origins: list[int], failing: int) -> list[int]:
 
 
 class _Cuts:
-    """Cuts subgraph 0 until no cut is left that keeps the fault. All cuts take their values from one recording."""
+    """Cuts subgraph 0 until no cut is left that keeps the fault."""
 
     def __init__(self, search: _Search, bisects: bool) -> None:
         self._search, self._bisects = search, bisects
-        self._cutter = Cutter(search.case, search.case.model.main)
+        self._start_over()
+
+    def _start_over(self) -> None:
+        self._base = self._search.case
+        self._cutter = Cutter(self._base, self._base.model.main)
         self._piece = self._cutter.whole()
         self._tried: set[Piece] = set()
 
     def run(self) -> None:
         self._attempt(self._piece)  # it sheds unused inputs and subgraphs
+        bisecting = [self._bisect_end, self._bisect_start, self._remove_halves] if self._bisects else []
+        # Bisection is misled by a fault that comes and goes, so what it leaves is scanned too.
+        steps = [*bisecting, self._scan_ends, self._remove_outputs, self._remove_each]
         before = None
-        while self._piece != before:
-            before = self._piece
-            if self._bisects:
-                self._bisect(lambda operators, count: operators[:count])
-                self._bisect(lambda operators, count: operators[-count:])
-                self._remove_runs(len(self._piece.operators) // 2, shortest=2)
-            # Bisection is misled by a fault that comes and goes, so what it leaves is scanned too.
-            self._scan_ends()
-            self._remove_outputs()
-            self._remove_runs(1, shortest=1)
+        while self._search.case is not before:
+            before = self._search.case
+            for step in steps:
+                step()
+                if self._cutter.recorder.runs_for_each_cut and self._search.case is not self._base:
+                    self._start_over()  # the smaller model is quicker to run
 
     def _attempt(self, piece: Piece) -> bool:
         if not piece.operators or not piece.outputs or piece.size > self._piece.size or piece in self._tried:
@@ -213,6 +216,12 @@ class _Cuts:
         """One more output may show a fault that later operators hide, or hide one by stopping a fusion: try both."""
         pieces = [self._cutter.keeping(operators, self._piece.outputs, exposes) for exposes in (False, True)]
         return any(map(self._attempt, pieces))
+
+    def _bisect_end(self) -> None:
+        self._bisect(lambda operators, count: operators[:count])
+
+    def _bisect_start(self) -> None:
+        self._bisect(lambda operators, count: operators[-count:])
 
     def _bisect(self, end: Callable[[Sequence[int], int], Sequence[int]]) -> None:
         operators = self._piece.operators
@@ -237,12 +246,13 @@ class _Cuts:
             outputs = self._piece.outputs
             self._attempt(self._cutter.giving(outputs[:position] + outputs[position + 1 :], self._piece))
 
-    def _remove_runs(self, length: int, shortest: int) -> None:
-        """Removes runs of operators from anywhere, halving their length: this is what cuts across branches."""
-        while length >= shortest:
-            end = len(self._piece.operators)
-            while end > 0:
-                operators, start = self._piece.operators, max(end - length, 0)
-                self._keep(operators[:start] + operators[end:])
-                end = start
-            length //= 2
+    def _remove_halves(self) -> None:
+        length = len(self._piece.operators)
+        while (length := length // 2) > 1:
+            self._remove_each(length)
+
+    def _remove_each(self, length: int = 1) -> None:
+        """Removes runs of so many operators from anywhere: this is what cuts across branches."""
+        for end in range(len(self._piece.operators), 0, -length):
+            operators = self._piece.operators
+            self._keep(operators[: max(end - length, 0)] + operators[end:])

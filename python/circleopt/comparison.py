@@ -1,5 +1,6 @@
 """Whether two models compute the same values."""
 
+import os
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any
@@ -8,6 +9,7 @@ from ._core import Error, Model, Tensor
 from .arrays import Array, to_real, to_stored
 from .difference import Difference
 from .entries import Entry, all_entries, find_entry, quoted, require_model
+from .error_plot import plot_errors
 from .generation import DEFAULT_COUNT, generate_samples
 from .interpreter import Interpreter
 from .litert import LiteRT
@@ -57,6 +59,12 @@ class Comparison:
             f"largest difference {worst.max_error:.3g}{place} (allowed {worst.allowed:.3g}) "
             f"over {plural(self.samples, 'sample')}"
         )
+
+    def plot(self, path: str | os.PathLike[str]) -> None:
+        """Draws the error of each layer and output, into a .png, .svg or .pdf file. It needs Matplotlib."""
+        if not self.layers and (self.problem or not self.outputs):
+            raise Error(f"there is nothing to draw: {self.summary()}")
+        plot_errors([*self.layers, *self.outputs], path)
 
     def to_dict(self) -> dict[str, Any]:
         return {

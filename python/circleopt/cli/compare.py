@@ -11,6 +11,7 @@ from argparse import Namespace
 
 from .._core import load
 from ..comparison import compare
+from ..error_plot import check_plot_path
 from ..generation import DEFAULT_COUNT
 from .parser import Parser, at_least
 from .terminal import paint, print_json, print_lines
@@ -30,6 +31,7 @@ def add_arguments(parser: Parser) -> None:
     )
     parser.add_tolerance()
     add("--layers", action="store_true", help="also compare each tensor that both compute under one name")
+    add("--plot", metavar="FILE", help="draw the error by layer, as .png, .svg or .pdf (needs Matplotlib)")
     add("--signature", metavar="KEY", help="compare this signature alone")
     add("--reset", action="store_true", help="forget the models' state before each sample")
     add("--runtime", default="circleopt", help="circleopt (the default), litert, or one for each: litert,circleopt")
@@ -37,6 +39,8 @@ def add_arguments(parser: Parser) -> None:
 
 
 def run(args: Namespace) -> int:
+    if args.plot:
+        check_plot_path(args.plot)
     first, comma, second = args.runtime.partition(",")
     comparison = compare(
         load(args.a),
@@ -46,7 +50,7 @@ def run(args: Namespace) -> int:
         seed=args.seed,
         count=args.count,
         signature=args.signature,
-        layers=args.layers,
+        layers=args.layers or bool(args.plot),
         runtime=(first, second) if comma else first,
         reset=args.reset,
     )
@@ -55,4 +59,6 @@ def run(args: Namespace) -> int:
     else:
         *details, verdict = str(comparison).split("\n")
         print_lines([*details, paint(verdict, "green" if comparison.ok else "red")])
+    if args.plot and not comparison.problem:
+        comparison.plot(args.plot)
     return 0 if comparison.ok else 1

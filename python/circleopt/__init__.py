@@ -43,6 +43,8 @@ if TYPE_CHECKING:
     from .python_passes import register_pass as register_pass
     from .python_passes import register_rule as register_rule
     from .python_passes import unregister_pass as unregister_pass
+    from .quantization import quantize as quantize
+    from .quantization import smooth as smooth
     from .recipes import chef as chef
     from .recipes import to_recipe as to_recipe
     from .reduction import Reduction as Reduction
@@ -78,10 +80,12 @@ _MODULES = {
     "load_samples": "samples",
     "optimize": "optimizer",
     "pattern": "pattern",
+    "quantize": "quantization",
     "reduce": "reduction",
     "register_pass": "python_passes",
     "register_rule": "python_passes",
     "set_nesting": "nesting",
+    "smooth": "quantization",
     "to_recipe": "recipes",
     "unregister_pass": "python_passes",
 }

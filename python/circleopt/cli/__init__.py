@@ -26,6 +26,7 @@ COMMANDS = {
     "inspect": "show a model: a summary, its graph as text, JSON or a picture",
     "run": "run a model on samples",
     "compare": "check that two models compute the same values",
+    "quantize": "turn a float model into an integer one",
     "chef": "build a model from a text recipe, or write a model as one",
     "check": "check a model against a rule file",
     "reduce": "shrink a model to a minimal one that still shows a fault",

@@ -1,0 +1,63 @@
+"""What quantization did, and what it left in float."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any, NamedTuple
+
+from .._core import Operator, printable
+from ..entries import quoted
+from ..report import plural
+
+
+class FloatOperatorWarning(UserWarning):
+    """`quantize` left something in float."""
+
+
+class FloatOperator(NamedTuple):
+    code: str
+    tensor: str
+    """The name of its first result."""
+    subgraph: int
+    reason: str
+
+    @staticmethod
+    def of(op: Operator, reason: str) -> "FloatOperator":
+        return FloatOperator(op.code, op.outputs[0].name if op.outputs else "", op.subgraph.index, reason)
+
+
+@dataclass
+class QuantizationReport:
+    activations: str
+    samples: int = 0
+    quantized: int = 0
+    """The number of operators that became integer ones, or whose weights did."""
+    smoothed: int = 0
+    float_operators: list[FloatOperator] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    """Why a loop stayed, or why TFLite Micro will not run the model."""
+
+    def float_lines(self) -> list[str]:
+        """A line for each kind of operator and reason."""
+        alike: dict[tuple[str, str], list[FloatOperator]] = {}
+        for op in self.float_operators:
+            alike.setdefault((op.code, op.reason), []).append(op)
+        return [
+            f"left in float: {printable(code)} {quoted(ops[0].tensor)}"
+            + f" and {len(ops) - 1} more" * (len(ops) > 1)
+            + f": {reason}"
+            for (code, reason), ops in alike.items()
+        ]
+
+    def summary(self) -> str:
+        if not self.samples:
+            return f"quantized the weights of {plural(self.quantized, 'operator')}"
+        smoothed = f", after smoothing {plural(self.smoothed, 'layer')}" * bool(self.smoothed)
+        return (
+            f"quantized {plural(self.quantized, 'operator')} to {self.activations} "
+            f"on {plural(self.samples, 'sample')}{smoothed}; {len(self.float_operators):,} left in float"
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        return {**asdict(self), "float_operators": [op._asdict() for op in self.float_operators]}
+
+    def __str__(self) -> str:
+        return "\n".join([*self.float_lines(), *(f"note: {printable(note)}" for note in self.notes), self.summary()])

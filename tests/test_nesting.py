@@ -9,6 +9,7 @@ import pytest
 
 import circleopt
 from circleopt import Builder, Error, Interpreter, get_nesting, set_nesting
+from circleopt.arrays import to_real
 from circleopt.nesting import METADATA
 from small_models import floats, make, named, two_signatures
 
@@ -80,6 +81,45 @@ def test_it_survives_outputs_that_a_pass_makes_one():
     x = b.input("x", [1, 3])
     model = b.build({"a": b.op("NEG", x), "b": b.op("NEG", x), "c": b.op("MUL", x, 1), "d": b.op("NEG", X)})
     assert_same(Interpreter(circleopt.optimize(model, level=1).model)(x=X), {"a": -X, "b": -X, "c": X, "d": -X})
+
+
+@pytest.mark.parametrize("activations", ["int8", "int16"])
+def test_it_survives_quantization(activations):
+    assert_nested(circleopt.quantize(built(), [X, -X], activations=activations), atol=0.1)
+
+
+@pytest.mark.parametrize("activations", ["float32", "dynamic"])
+def test_it_survives_quantized_weights(activations):
+    b = Builder()
+    x = b.input("x", [1, 3])
+    y = b.op("FULLY_CONNECTED", x, np.ones((400, 3)), None)
+    model = circleopt.quantize(b.build({2: (y, x), 1: y}), activations=activations)
+    assert any(tensor.is_quantized for tensor in model.main.tensors)
+    sums = np.full((1, 400), X.sum())
+    assert_same(Interpreter(model)(x=X), {2: (sums, X), 1: sums}, atol=0.1)
+
+
+@pytest.mark.parametrize("ports", [{"output_type": "int8"}, {"input_type": "int8"}], ids=str)
+def test_it_survives_integer_inputs_and_outputs(ports):
+    model = circleopt.quantize(built(lambda x, p, q: {"b": (q, x, q), "a": p}), [X, -X], **ports)
+    outputs, tensors = Interpreter(model).call(circleopt.load_samples([X], model)[0]), get_nesting(model)
+    real = {"b": tuple(map(to_real, outputs["b"], tensors["b"])), "a": to_real(outputs["a"], tensors["a"])}
+    assert list(outputs) == ["b", "a"]
+    assert_same(real, {"b": (2 * X + 1, X, 2 * X + 1), "a": 2 * X}, atol=0.1)
+
+
+def test_it_survives_a_change_of_the_outputs_layout():
+    b = Builder()
+    x = b.input("x", [1, 3, 1, 1])
+    y = b.op("RELU", x)
+    passes = ["convert_nchw_to_nhwc", "nchw_to_nhwc_input_shape", "nchw_to_nhwc_output_shape"]
+    result = circleopt.optimize(b.build({"y": [y, y], "x": x}), passes)
+    data = X.reshape(1, 1, 1, 3)
+    assert_same(Interpreter(result.model)(x=data), {"y": [data.clip(0)] * 2, "x": data})
+
+
+def test_it_survives_smoothing():
+    assert_nested(circleopt.smooth(built(), [X, -X]), atol=1e-5)
 
 
 def test_duplicates_share_no_memory():

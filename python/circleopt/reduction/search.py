@@ -133,7 +133,8 @@ class _Search:
 
     def _enter_subgraph(self) -> bool:
         """Tries each subgraph as a model of its own, on every call that every sample makes of it."""
-        for graph in self.case.model.subgraphs[1:]:
+        # A miss costs a check for each call, so a loop's body comes before its condition.
+        for graph in sorted(self.case.model.subgraphs[1:], key=lambda graph: -len(graph.operators)):
             cutter = Cutter(self.case, graph)
             piece = cutter.whole()
             try:

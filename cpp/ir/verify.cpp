@@ -26,6 +26,8 @@ void verify_tensor(const Tensor& tensor) {
 }
 
 void verify_callees(const Op& op) {
+  for (const Graph* callee : op.callees)
+    if (callee == &op.graph()) fail("it calls itself, in ", op.describe());
   size_t least = 0;
   bool any_number = false;
   if (const TableDef* table = op.options.table())
@@ -83,6 +85,8 @@ class CallWalk {
 }  // namespace
 
 std::vector<Graph*> reachable_graphs(const std::vector<Graph*>& roots) {
+  // A model's only subgraph calls nothing, as verify() has checked, and walking a large one takes a while.
+  if (roots.size() == 1 && roots[0]->model().graphs().size() == 1) return roots;
   CallWalk walk;
   for (size_t i = roots.size(); i--;) walk.visit(roots[i], 0);
   return {walk.finished.rbegin(), walk.finished.rend()};

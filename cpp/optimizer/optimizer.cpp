@@ -58,8 +58,7 @@ class Pipeline {
     lower_to_target(model_, context_);
     if (changed_since(before_lowering)) {
       infer_shapes(model_);
-      // Steps that lowering has unrolled may be GRUs, but for TFLite it has just spelled those out.
-      context_.targets_tflite() ? settle({Stage::kSimplify}) : settle({Stage::kRecognize, Stage::kSimplify});
+      settle({Stage::kSimplify});
       // Simplifying may have made what the target lacks; if not, lowering again only repeats its warnings.
       const size_t before_repeat = events().size();
       lower_to_target(model_, context_);

@@ -21,9 +21,7 @@ void remove_dead_code(Model& model, Context& context) {
       graph->erase(op);
     }
     if (context.fuel == 0) return;
-    const size_t before = graph->tensors().size();
-    editing::remove_unused(*graph);
-    if (const size_t removed = before - graph->tensors().size())
+    if (const size_t removed = editing::remove_unused_tensors(*graph))
       context.changed(kDeadCode, nullptr,
                       text("removed ", removed, " unused tensors of subgraph ", quote(graph->name)));
   }

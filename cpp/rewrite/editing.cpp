@@ -155,15 +155,24 @@ void remove_unused(Graph& graph) {
   std::vector<Op*> ops = graph.ops();
   for (size_t i = ops.size(); i--;)
     if (!ops[i]->is_erased()) erase_if_dead(ops[i]);
+  remove_unused_tensors(graph);
+}
+
+size_t remove_unused_tensors(Graph& graph) {
   std::vector<bool> is_named(graph.tensor_capacity());  // by what is not a use
-  for (const Op* op = graph.first(); op; op = op->next())
-    for (const Tensor* tensor : op->intermediates) is_named[tensor->id()] = true;
-  for (const Tensor* tensor : graph.tensors())
+  std::vector<Tensor*> unused;
+  for (Tensor* tensor : graph.tensors()) {
+    if (!tensor->is_used() && !tensor->producer() && !tensor->is_input()) unused.push_back(tensor);
     if (const auto& quantization = tensor->quantization)
       for (const Tensor* part : {quantization->scales, quantization->zero_points})
         if (part) is_named[part->id()] = true;
-  for (Tensor* tensor : graph.tensors())
-    if (!is_named[tensor->id()]) graph.erase_if_unused(tensor);
+  }
+  if (unused.empty()) return 0;
+  for (const Op* op = graph.first(); op; op = op->next())
+    for (const Tensor* tensor : op->intermediates) is_named[tensor->id()] = true;
+  std::erase_if(unused, [&](const Tensor* tensor) { return is_named[tensor->id()]; });
+  for (Tensor* tensor : unused) graph.erase_if_unused(tensor);
+  return unused.size();
 }
 
 std::unique_ptr<Model> extract(Graph& graph) {

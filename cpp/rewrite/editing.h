@@ -38,6 +38,7 @@ void set_shape(Tensor& tensor, Shape shape);
 void replace(Tensor& old, Tensor* value);  // any value will do: an output that must keep its name gets a copy of it
 void erase(Op& op);                        // its users are left reading tensors that nothing computes
 void remove_unused(Graph& graph);
+size_t remove_unused_tensors(Graph& graph);  // gives their number
 
 // A model whose subgraph 0 is a copy of `graph`, with those that it calls.
 std::unique_ptr<Model> extract(Graph& graph);

@@ -20,7 +20,7 @@ struct LocatedError : Error {
 
 }  // namespace
 
-class Interpreter::Machine : public Runtime {
+class Interpreter::Machine : public CountingRuntime {
  public:
   Machine(int threads, const std::string& variant) : engine_(variant, threads) {}
 
@@ -30,7 +30,7 @@ class Interpreter::Machine : public Runtime {
 
   void* scratch(size_t bytes) override {
     if (scratch_used_ == scratch_.size()) scratch_.emplace_back();
-    return scratch_[scratch_used_++].reserve(bytes, allocated_);
+    return scratch_[scratch_used_++].reserve(bytes, *this);
   }
 
   void allocate(Value& output, Shape shape) override {
@@ -38,7 +38,7 @@ class Interpreter::Machine : public Runtime {
     check(is_static(shape), "its result has the shape ", shape);
     slot.shape = std::move(shape);
     slot.bytes = slot.byte_size();
-    slot.data = slot.block->reserve(slot.bytes, allocated_);
+    slot.data = slot.block->reserve(slot.bytes, *this);
   }
 
   void count_iteration() override {
@@ -114,8 +114,8 @@ class Interpreter::Machine : public Runtime {
     slot.data = value.data;
     slot.list = value.list;
     if (input.is_variable) {  // kernels write to it, and the caller's array is not ours
-      const Bytes& copy = unpacked_.emplace_back(Bytes::copy(value.data, value.byte_size()));
-      slot.data = const_cast<uint8_t*>(copy.data());
+      slot.data = slot.block->reserve(value.byte_size(), *this);
+      if (value.byte_size()) std::memmove(slot.data, value.data, value.byte_size());
     }
   }
 
@@ -141,17 +141,17 @@ class Interpreter::Machine : public Runtime {
     Call& call = step.call;
     const bool sizes_itself = step.def->is(kSizesOwnOutputs);
     if (step.is_stale || call.read_changing_data) size_outputs(plan, step);
-    size_t work = 1;
+    size_t work = step.input_work;
     for (Value* output : call.outputs) {
       auto& slot = static_cast<Slot&>(*output);
       if (sizes_itself) {
         plan.mark_users_stale(*slot.tensor);
       } else {
-        slot.data = slot.block->reserve(slot.bytes, allocated_);
+        slot.data = slot.block->reserve(slot.bytes, *this);
         work += slot.bytes / 64;
       }
     }
-    step.def->run(call);
+    if (!step.is_idle) step.def->run(call);
     step.is_done = step.is_constant;
     count_work(work);
   }
@@ -169,6 +169,12 @@ class Interpreter::Machine : public Runtime {
       check(is_static(output->shape), "its result has the shape ", output->shape);
       static_cast<Slot*>(output)->bytes = output->byte_size();
     }
+    step.input_work = 1;
+    for (const Value* input : step.call.inputs)
+      if (input) step.input_work += input->count() / 256;
+    const auto empty = [](const Value* output) { return output->count() == 0; };
+    step.is_idle = !sizes_itself && !step.def->is(kStateful) && !step.call.outputs.empty() &&
+                   std::all_of(step.call.outputs.begin(), step.call.outputs.end(), empty);
     step.is_stale = false;
   }
 
@@ -185,7 +191,7 @@ class Interpreter::Machine : public Runtime {
   std::vector<Bytes> unpacked_;
   const Observer* observer_ = nullptr;
   size_t scratch_used_ = 0, work_ = 0;
-  int64_t allocated_ = 0, iterations_ = 0;
+  int64_t iterations_ = 0;
 };
 
 Interpreter::Interpreter(const Model& model, int threads, const std::string& simd_variant) {

@@ -4,17 +4,17 @@
 #include <cstdlib>
 #include <memory>
 
-#include "support/error.h"
+#include "ops/charge.h"
 #include "support/limits.h"
 
 namespace circleopt {
 
 class Block {
  public:
-  // At least `bytes`, aligned for any vector; growing loses the contents. `total` is what the owner has allocated.
-  void* reserve(size_t bytes, int64_t& total) {
+  // At least `bytes`, aligned for any vector; growing loses the contents.
+  void* reserve(size_t bytes, CountingRuntime& owner) {
     if (bytes >= capacity_) [[unlikely]]
-      grow(bytes, total);
+      grow(bytes, owner);
     return data_.get();
   }
 
@@ -24,15 +24,15 @@ class Block {
     void operator()(void* data) const { std::free(data); }
   };
 
-  void grow(size_t bytes, int64_t& total) {
+  void grow(size_t bytes, CountingRuntime& owner) {
     check(bytes <= static_cast<size_t>(limits().tensor_bytes), "it needs ", bytes,
           " bytes at once, and the limit `tensor_bytes` is ", limits().tensor_bytes);
     const size_t capacity = (bytes / kAlignment + 1) * kAlignment;
-    check(total + static_cast<int64_t>(capacity - capacity_) <= limits().memory_bytes,
-          "the model needs more memory than the limit `memory_bytes`, ", limits().memory_bytes);
+    const auto growth = static_cast<int64_t>(capacity - capacity_);
+    owner.count(growth);
     std::unique_ptr<void, Free> larger(std::aligned_alloc(kAlignment, capacity));
+    if (!larger) owner.count(-growth);
     check(larger != nullptr, "there is no memory for ", capacity, " more bytes");
-    total += static_cast<int64_t>(capacity - capacity_);
     data_ = std::move(larger);
     capacity_ = capacity;
   }

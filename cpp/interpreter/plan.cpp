@@ -5,8 +5,19 @@
 #include "ops/sparse.h"
 
 namespace circleopt {
+namespace {
 
-Plan::Plan(const Graph& graph, Runtime& runtime) : slots(graph.tensor_capacity()), step_of_op_(graph.op_capacity()) {
+// What a constant takes once it is dense and has a byte or more for each element.
+int64_t unpacked_bytes(const Tensor& tensor) {
+  const int64_t count = std::max<int64_t>(element_count(tensor.shape), 0);
+  if (tensor.type == TensorType::STRING) return count * (sizeof(std::string) + sizeof(void*)) + tensor.data.size();
+  return count * element_size(tensor.type);
+}
+
+}  // namespace
+
+Plan::Plan(const Graph& graph, Runtime& runtime)
+    : slots(graph.tensor_capacity()), runtime_(runtime), step_of_op_(graph.op_capacity()) {
   const auto declare = [&](const Tensor* tensor) {
     Slot& slot = slots[tensor->id()];
     slot.type = tensor->type;
@@ -14,7 +25,8 @@ Plan::Plan(const Graph& graph, Runtime& runtime) : slots(graph.tensor_capacity()
     slot.has_data = true;
     return &slot;
   };
-  for (const Tensor* input : graph.inputs()) declare(input);
+  for (const Tensor* input : graph.inputs())
+    declare(input)->block = input->is_variable ? &blocks_.emplace_back() : nullptr;
   steps.reserve(graph.op_count());
   for (const Op* op = graph.first(); op; op = op->next()) {
     const OpDef* def = find_op_def(*op);
@@ -41,6 +53,7 @@ Slot& Plan::slot_for_reading(const Tensor& tensor, bool reads_sparse) {
     densified_.resize(slots.size());
     std::unique_ptr<Slot>& dense = densified_[tensor.id()];
     if (!dense) {
+      charges_.push_back(charge(runtime_, unpacked_bytes(tensor)));
       const Bytes data = unpacked_.emplace_back(densify(tensor));
       dense = std::make_unique<Slot>(Slot{to_value({tensor.type, tensor.shape, data}, unpacked_, strings_)});
       dense->tensor = &tensor;
@@ -50,7 +63,10 @@ Slot& Plan::slot_for_reading(const Tensor& tensor, bool reads_sparse) {
   }
   Slot& slot = slots[tensor.id()];
   if (slot.tensor) return slot;
-  if (tensor.is_stored()) return slot = {constant_value(tensor, unpacked_, strings_)};
+  if (tensor.is_stored()) {
+    if (bit_width(tensor.type) < 8) charges_.push_back(charge(runtime_, unpacked_bytes(tensor)));
+    return slot = {constant_value(tensor, unpacked_, strings_)};
+  }
   if (tensor.external_buffer) fail("the data of tensor ", quote(tensor.name), " is in another file");
   if (!tensor.is_variable) fail("nothing computes tensor ", quote(tensor.name), ", and it has no data");
   const std::vector<int32_t> dims = tensor.shape_to_store().shape;  // a variable has its placeholders' size

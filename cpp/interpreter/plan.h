@@ -9,7 +9,7 @@ namespace circleopt {
 
 // A Value, and where the plan keeps it.
 struct Slot : Value {
-  Block* block = nullptr;  // null for inputs and constants
+  Block* block = nullptr;  // null for constants, and for inputs that are not variables
   size_t bytes = 0;
 };
 
@@ -18,6 +18,8 @@ struct Step {
   const OpDef* def;
   bool is_stale = true;                       // the shape of an operand has changed since the rule was applied
   bool is_constant = false, is_done = false;  // an operator on constants, such as DEQUANTIZE, runs once
+  bool is_idle = false;   // its results are empty, though its kernel might count to any size over their other axes
+  size_t input_work = 1;  // a guess at what reading its operands costs, to poll for an interrupt in time
 };
 
 struct Plan {
@@ -36,6 +38,8 @@ struct Plan {
   Slot& slot_for_reading(const Tensor& tensor, bool reads_sparse);
   void share_memory(const Graph& graph);
 
+  Runtime& runtime_;
+  std::vector<Charge> charges_;
   std::vector<uint32_t> step_of_op_;
   std::deque<Block> blocks_;
   std::vector<std::unique_ptr<Slot>> densified_;  // by tensor id

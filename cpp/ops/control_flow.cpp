@@ -2,7 +2,7 @@
 #include <cstring>
 
 #include "ir/graph.h"
-#include "ops/op.h"
+#include "ops/charge.h"
 
 namespace circleopt {
 namespace {
@@ -56,10 +56,15 @@ void while_shape(Call& call) {
 struct Carried {
   Value values[2];
   std::vector<uint8_t> buffers[2];
+  Charge charges[2];
   int current = 0;
 
-  const Value* take(const Value& result) {
+  const Value* take(Runtime& runtime, const Value& result) {
     current ^= 1;
+    if (result.byte_size() > buffers[current].capacity()) {
+      charges[current] = nullptr;
+      charges[current] = charge(runtime, result.byte_size());
+    }
     buffers[current].assign(result.as<uint8_t>(), result.as<uint8_t>() + result.byte_size());
     values[current] = result;
     values[current].data = buffers[current].data();
@@ -75,7 +80,7 @@ void run_while(Call& call) {
     call.runtime->count_iteration();
     const std::vector<const Value*> results = call.runtime->run(body, state);
     for (size_t i = 0; i < state.size(); ++i)
-      if (body.outputs()[i] != body.inputs()[i]) state[i] = carried[i].take(*results[i]);
+      if (body.outputs()[i] != body.inputs()[i]) state[i] = carried[i].take(*call.runtime, *results[i]);
   }
   give_results(call, state);
 }

@@ -1,6 +1,9 @@
 // Circle's GRU. The input is time-major whatever the option `time_major` says, as in ONE's kernels.
-#include "ops/op.h"
+#include <algorithm>
+
+#include "ops/charge.h"
 #include "simd/kernels.h"
+#include "support/limits.h"
 
 namespace circleopt {
 namespace {
@@ -51,12 +54,37 @@ struct PackedGru {
   bool return_sequences;
 };
 
+constexpr int64_t kProductsBetweenPolls = int64_t{1} << 32;
+
+// So that Ctrl-C is noticed: some steps at a time, or some rows of one step.
+void run_in_pieces(Call& call, PackedGru& packed, int64_t rows_per_piece) {
+  const Value& input = call.in(kInput);
+  const int64_t steps = input.shape[0], batch = input.shape[1], features = input.shape[2], units = call.out().shape[2];
+  const int64_t most_steps = std::max<int64_t>(rows_per_piece / batch, 1), most_rows = std::min(rows_per_piece, batch);
+  float* state = call.scratch<float>(batch * units);
+  std::copy_n(call.in(kState).as<float>(), batch * units, state);
+  for (int64_t step = 0; step < steps; step += most_steps) {
+    const int64_t count = std::min(most_steps, steps - step);
+    float* y = call.out().as<float>() + (packed.return_sequences ? step * batch * units : 0);
+    for (int64_t row = 0; row < batch; row += most_rows) {
+      poll_interrupt();
+      packed.kernel.run(input.as<float>() + (step * batch + row) * features, count, std::min(most_rows, batch - row),
+                        state + row * units, packed.return_sequences, y + row * units);
+    }
+    std::copy_n(y + (packed.return_sequences ? (count - 1) * batch * units : 0), batch * units, state);
+  }
+}
+
 void gru(Call& call) {
   for (size_t index : {kInputWeights, kInputBias, kRecurrentWeights, kRecurrentBias}) {
     if (call.has(index) && !call.in(index).is_constant) call.cache = nullptr;
   }
-  PackedGru& packed = call.cached<PackedGru>([&] { return std::make_shared<PackedGru>(call); });
   const Value& input = call.in(kInput);
+  const int64_t units = call.out().shape[2], depth = input.shape[2] + units;
+  PackedGru& packed = call.cached<PackedGru>(
+      [&] { return make_charged<PackedGru>(*call.runtime, 3 * packed_bytes(units, depth), call); });
+  const int64_t rows_per_piece = std::max<int64_t>(kProductsBetweenPolls / (3 * (units + 16) * (depth + 16)), 64);
+  if (input.shape[0] * input.shape[1] > rows_per_piece) return run_in_pieces(call, packed, rows_per_piece);
   packed.kernel.run(input.as<float>(), input.shape[0], input.shape[1], call.in(kState).as<float>(),
                     packed.return_sequences, call.out().as<float>());
 }

@@ -58,6 +58,9 @@ void Call::set(size_t index, Shape shape, TensorType type) {
   check(static_cast<int64_t>(shape.size()) <= limits().rank, "its result has rank ", shape.size(),
         ", and the limit `rank` is ", limits().rank);
   element_count(shape);  // refuses an overflow
+  // A list is not among a Value's elements, so a kernel that moves those would lose it.
+  check(type != TensorType::VARIANT || (shape.empty() && (op.code == OpCode::CUSTOM || !op.callees.empty())),
+        "it cannot give a VARIANT");
   out(index).shape = std::move(shape);
   out(index).type = type;
   outputs_set = std::max(outputs_set, index + 1);

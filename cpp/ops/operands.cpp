@@ -102,7 +102,8 @@ void copy_elements(const Value& from, int64_t from_index, Value& to, int64_t to_
 void copy_input(Call& call) { copy_elements(call.in(0), 0, call.out(), 0, call.in(0).count()); }
 
 void fill_zero(const Value& like, void* to, int64_t count) {
-  int64_t element[2] = {};  // as wide as the widest type
+  check(like.type != TensorType::RESOURCE, "a RESOURCE has no zero");  // it would name some variable
+  int64_t element[2] = {};                                             // as wide as the widest type
   if (is_quantized(like)) {
     const int32_t zero_point = affine_of(like).zero_point;
     store_ints(like.type, &zero_point, 1, element);

@@ -5,7 +5,7 @@
 
 #include "ir/constants.h"
 #include "ir/graph.h"
-#include "ops/op.h"
+#include "ops/charge.h"
 #include "support/limits.h"
 
 namespace circleopt {
@@ -53,10 +53,12 @@ void reads_list(Call& call) {
   call.set(0, *shape, call.out().type);
 }
 
+constexpr int64_t kPlaceBytes = sizeof(std::shared_ptr<const Array>);
+
 std::shared_ptr<TensorList> new_list(Call& call, size_t shape_operand, int64_t length) {
   check(length >= 0, "a list cannot have ", length, " items");
   check(length <= limits().loop_iterations, "a list of ", length, " items is past the limit `loop_iterations`");
-  auto list = std::make_shared<TensorList>();
+  auto list = make_charged<TensorList>(*call.runtime, length * kPlaceBytes);
   list->ranked = call.in(shape_operand).rank() == 1;  // a scalar -1 says that the rank is unknown
   if (list->ranked) list->element_shape = call.ints(shape_operand);
   list->items.resize(length);
@@ -94,11 +96,12 @@ void run_reserve(Call& call) { call.out().list = new_list(call, 0, call.scalar(1
 void run_from_tensor(Call& call) {
   check_item_type(call.in(0).type);
   check(call.in(0).rank() > 0, "a scalar cannot be made a list");
-  const Array whole = to_array(call.in(0));
+  const Array whole = charged_array(*call.runtime, call.in(0));
   const auto list = call.out().list = new_list(call, 1, whole.shape[0]);
   for (size_t i = 0; i < list->items.size(); ++i) {
     const size_t bytes = whole.data.size() / list->items.size();
-    list->items[i] = std::make_shared<Array>(
+    list->items[i] = make_charged<Array>(
+        *call.runtime, 0,
         Array{whole.type, Shape(whole.shape.begin() + 1, whole.shape.end()), whole.data.slice(i * bytes, bytes)});
   }
 }
@@ -106,10 +109,11 @@ void run_from_tensor(Call& call) {
 void run_set_item(Call& call) {
   const Value& item = call.in(2);
   check_item_type(item.type);
-  auto list = std::make_shared<TensorList>(list_of(call));
+  auto list = make_charged<TensorList>(*call.runtime, std::ssize(list_of(call).items) * kPlaceBytes, list_of(call));
   check(!list->ranked || shapes_fit(list->element_shape, item.shape), "an item of shape ", item.shape,
         " does not fit a list of ", list->element_shape);
-  list->items[index_of(call)] = std::make_shared<Array>(to_array(item));
+  list->items[index_of(call)] = std::make_shared<Array>(charged_array(*call.runtime, item));
+  if (list->items.size() > 1024) poll_interrupt();  // the copy of the list is far more work than its operands show
   call.out().list = list;
 }
 

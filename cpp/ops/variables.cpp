@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "ops/op.h"
+#include "ops/charge.h"
 
 namespace circleopt {
 namespace {
@@ -47,7 +47,7 @@ void assign_shape(Call& call) {
   call.in(1);
 }
 
-void run_assign(Call& call) { variable(call).content = to_array(call.in(1)); }
+void run_assign(Call& call) { variable(call).content = charged_array(*call.runtime, call.in(1)); }
 
 void read_shape(Call& call) {
   check_handle(call);

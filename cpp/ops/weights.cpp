@@ -1,5 +1,6 @@
 #include "ops/weights.h"
 
+#include "ops/charge.h"
 #include "simd/kernels.h"
 #include "support/limits.h"
 
@@ -7,6 +8,8 @@ namespace circleopt {
 namespace {
 
 using Format = FullyConnectedOptionsWeightsFormat;
+
+constexpr int64_t kProductsBetweenPolls = int64_t{1} << 28;
 
 // Old converters stored signed weights in UINT8 tensors, and LiteRT still reads them so beside float activations.
 bool is_signed_in_disguise(const Value& weights) {
@@ -108,7 +111,13 @@ void FloatWeights::multiply(int64_t matrix, const float* x, int64_t rows, int64_
     packed_.push_back(pack(matrix));
     current_ = matrix;
   }
-  packed_[unpacked_ ? 0 : matrix]->multiply(x, rows, x_stride, y, y_stride);
+  const int64_t piece =
+      std::max<int64_t>(64, kProductsBetweenPolls / std::max<int64_t>(layout_.outputs * layout_.depth, 1));
+  for (int64_t row = 0; row < rows; row += piece) {
+    if (row > 0) poll_interrupt();
+    packed_[unpacked_ ? 0 : matrix]->multiply(x + row * x_stride, std::min(piece, rows - row), x_stride,
+                                              y + row * y_stride, y_stride);
+  }
 }
 
 int16_t* IntegerWeights::elements(const Call& call, const Value& value) {
@@ -149,7 +158,7 @@ void IntegerWeights::multiply(int64_t matrix, const int16_t* x, int64_t rows, in
   const int64_t outputs = layout_.outputs, depth = layout_.depth;
   const int16_t* weights = rows_.data() + matrix * outputs * depth;
   for (int64_t row = 0; row < rows; ++row, x += x_stride, y += y_stride) {
-    if (row % 256 == 255) poll_interrupt();
+    if (row % 256 == 255 || outputs * depth > kProductsBetweenPolls / 256) poll_interrupt();
     for (int64_t n = 0; n < outputs; ++n)
       y[n] = narrow && narrow_ ? narrow_dot(x, weights + n * depth, depth) : wide_dot(x, weights + n * depth, depth);
   }
@@ -157,7 +166,14 @@ void IntegerWeights::multiply(int64_t matrix, const int16_t* x, int64_t rows, in
 
 template <class Weights>
 Weights& prepare(std::shared_ptr<Weights>& slot, const Call& call, const Value& weights, const WeightLayout& layout) {
-  if (!weights.is_constant) return *(slot = std::make_shared<Weights>(call, weights, layout));
+  const auto make = [&] {
+    const int64_t bytes =
+        std::is_same_v<Weights, FloatWeights>
+            ? element_count({weights.is_constant ? layout.matrices : 1, packed_bytes(layout.outputs, layout.depth)})
+            : weights.count() * static_cast<int64_t>(sizeof(int16_t));
+    return make_charged<Weights>(*call.runtime, weights.count() ? bytes : 0, call, weights, layout);
+  };
+  if (!weights.is_constant) return slot = nullptr, *(slot = make());
   if (slot) return *slot;
   const auto address = [](const void* pointer) { return reinterpret_cast<uintptr_t>(pointer); };
   const Shape key = {layout.outputs, layout.depth, layout.matrices, layout.transposed,
@@ -168,7 +184,7 @@ Weights& prepare(std::shared_ptr<Weights>& slot, const Call& call, const Value& 
   // The entry is weak, so a packing goes with the last operator that uses it, before its address can be used again.
   if (!entry) entry = std::make_shared<std::weak_ptr<Weights>>();
   auto& shared = *static_cast<std::weak_ptr<Weights>*>(entry.get());
-  if (!(slot = shared.lock())) shared = slot = std::make_shared<Weights>(call, weights, layout);
+  if (!(slot = shared.lock())) shared = slot = make();
   return *slot;
 }
 

@@ -43,6 +43,10 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   set_source_files_properties(${tuned_sources} PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 endif()
 
+# GCC 12 also takes the move of a long string literal's copy for an overflow.
+set_source_files_properties(cpp/chef/fillers.cpp cpp/passes/fuse_lstm.cpp
+                            PROPERTIES COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-Wno-array-bounds>)
+
 if(CIRCLEOPT_EXAMPLES)
   set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
   add_subdirectory(examples/own_pass)

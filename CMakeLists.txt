@@ -45,7 +45,7 @@ endif()
 
 # GCC 12 also takes the move of a long string literal's copy for an overflow.
 set_source_files_properties(cpp/chef/fillers.cpp cpp/passes/fuse_lstm.cpp
-                            PROPERTIES COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-Wno-array-bounds>)
+                            PROPERTIES COMPILE_OPTIONS "$<$<CXX_COMPILER_ID:GNU>:-Wno-array-bounds;-Wno-stringop-overread>")
 
 if(CIRCLEOPT_EXAMPLES)
   set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

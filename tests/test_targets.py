@@ -237,6 +237,21 @@ def test_tensor_lists_draw_a_warning():
     assert "--lower_tensor_list" in warning.message
 
 
+def test_tflite_micro_warns_of_a_second_signature():
+    graph = (
+        'operand { name: "x" shape { dim: 2 } } operation { type: "Abs" input: "x" output: "y" } input: "x" output: "y"'
+    )
+    model = circleopt.chef(f'{graph} graph {{ {graph} }} signature_def {{ signature_key: "other" subgraph_index: 1 }}')
+    assert "subgraph 0 alone" in optimize(model, target="tflite-micro").report.warnings[0].message
+
+
+def test_tflite_micro_refuses_to_pad_past_a_zero_point():
+    x = given(np.zeros((1, 2, 2, 1), "int8"), scale=0.5, zero_point=3)
+    model, _ = one_op("SPACE_TO_BATCH_ND", [x, const([2, 2]), const([[1, 1], [0, 0]])], [x])
+    with pytest.raises(Error, match="padding with a zero point"):
+        optimize(model, target="tflite-micro")
+
+
 def test_inspect_lists_layers_and_flags_that_work(cli, tmp_path):
     path = RES / "rnn/keras3_any_batch_sequence.tflite"
     found = json.loads(cli("inspect", path, "--json").out)

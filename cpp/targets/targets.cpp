@@ -67,6 +67,10 @@ class Lowerer {
 
   void for_microcontroller() {
     refuse(unknown_dimensions(model_, target_));
+    if (target_ == Target::kTfliteMicro && model_.entry_graphs().size() > 1)
+      context_.warn(kLowering, nullptr,
+                    "TFLite Micro runs subgraph 0 alone, and may crash on a model that has other signatures; "
+                    "in Python, model.main.extract() gives one without them");
     if (find_obstacles(model_, target_).empty()) return;
     // The steps of a loop that was no GRU as a whole may each be one, and a second run should not find them.
     if (remove_loops() && context_.level >= 1 &&

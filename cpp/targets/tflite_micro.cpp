@@ -129,6 +129,11 @@ std::string unsupported_form(const Op& op, const Tensor& x) {
       return x.quantization && x.quantization->scale.size() > 1 ? "a scale for each channel" : "";
     case REVERSE_V2:
       return are_adjacent(*constant_ints(op.input(1)), x.rank()) ? "" : "axes that are not adjacent";
+    case SPACE_TO_BATCH_ND: {  // it pads with the integer 0
+      const auto pads = constant_ints(op.input(2));
+      const bool is_offset = x.is_quantized() && x.quantization->zero_point != std::vector<int64_t>{0};
+      return is_offset && (!pads || *pads != std::vector<int64_t>(pads->size())) ? "padding with a zero point" : "";
+    }
     case SPLIT_V: {
       const auto is_empty = [](const Tensor* part) { return std::count(part->shape.begin(), part->shape.end(), 0); };
       return std::any_of(op.outputs().begin(), op.outputs().end(), is_empty) ? "an empty result" : "";

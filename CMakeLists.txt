@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.20)
 project(circleopt LANGUAGES CXX)
 
-option(CIRCLEOPT_PYTHON "Build the Python module" ${SKBUILD})
+option(CIRCLEOPT_PYTHON "Build the Python module" OFF)
 option(CIRCLEOPT_EXAMPLES "Build the C++ example and the check of the tuned kernels" OFF)
 option(CIRCLEOPT_WERROR "Treat warnings as errors" OFF)
 

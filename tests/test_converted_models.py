@@ -1,13 +1,13 @@
 """The recurrent passes on models from the real converters, against the outputs recorded from LiteRT."""
 
 import json
-from collections import Counter
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 import circleopt
+import deployed
+from deployed import counts
 from oracle import assert_same, run_litert
 
 FOLDER = Path(__file__).resolve().parents[1] / "res/rnn"
@@ -22,16 +22,8 @@ def load(name):
     return circleopt.load(FOLDER / f"{name}.tflite")
 
 
-def counts(model):
-    return Counter(op.code for op in model.operators)
-
-
 def recorded(name):
-    with np.load(FOLDER / f"{name}.npz") as arrays:
-        return [
-            [[arrays[key] for key in sorted(arrays) if key.startswith(f"{side}{i}_")] for side in ("in", "out")]
-            for i in range(3)
-        ]
+    return list(zip(*deployed.recorded(FOLDER / f"{name}.tflite"), strict=True))
 
 
 def assert_as_recorded(model, name, reset=False):

@@ -1,12 +1,12 @@
 """Every spelling of a GRU is fused, and nothing else is. NumPy and LiteRT give the right values."""
 
-from collections import Counter
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import circleopt
+from deployed import counts
 from loops import Gru, add_subgraph, add_while, model_with_inputs
 from oracle import assert_same, run_litert
 
@@ -31,10 +31,6 @@ LOOPS = [
 
 def label(gru):
     return "-".join(f"{k}={v}" for k, v in vars(gru).items() if v != getattr(Gru(), k)) or "plain"
-
-
-def counts(model):
-    return Counter(op.code for op in model.operators)
 
 
 def run(model, sample):

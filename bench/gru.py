@@ -14,9 +14,9 @@ from statistics import geometric_mean
 from typing import NamedTuple
 
 import numpy as np
-from circleopt._core import simd_variants
 
 import circleopt
+from circleopt._core import simd_variants
 from gru_models import (
     Array,
     Run,

@@ -10,10 +10,10 @@ from pathlib import Path
 from statistics import geometric_mean
 
 import numpy as np
-from gru_models import on_litert, sample, sizes_of
-from measure import describe_machine, print_table, side_by_side
 
 import circleopt
+from gru_models import on_litert, sample, sizes_of
+from measure import describe_machine, print_table, side_by_side
 
 HEADER = ["Model", "Steps x batch x inputs, units", "Form", "Original, us", "Ours, us", "Speed-up"]
 HEADER += ["Original, kB", "Ours, kB", "Loading ours, ms"]

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from circleopt._core import simd_variants
 
 import circleopt
+from circleopt._core import simd_variants
 
 RECORDED = sorted((Path(__file__).resolve().parents[1] / "res" / "gru-kernel").glob("*.circle"))
 OPERANDS = ["x", "w", "bw", "u", "bu", "h"]

@@ -6,10 +6,10 @@ import sys
 
 import numpy as np
 import pytest
-from circleopt.python_passes import register_pass, unregister_pass
 
 import circleopt
 from circleopt import comparison
+from circleopt.python_passes import register_pass, unregister_pass
 from circleopt.testing import find_cases, run_case
 
 RECIPE = """

@@ -26,8 +26,6 @@ void verify_tensor(const Tensor& tensor) {
 }
 
 void verify_callees(const Op& op) {
-  for (const Graph* callee : op.callees)
-    if (callee == &op.graph()) fail("it calls itself, in ", op.describe());
   size_t least = 0;
   bool any_number = false;
   if (const TableDef* table = op.options.table())
@@ -101,7 +99,8 @@ void verify(const Model& model) {
       fail("subgraph ", i, ": ", error.what());
     }
   }
-  reachable_graphs(model.graphs());
+  CallWalk walk;
+  for (Graph* graph : model.graphs()) walk.visit(graph, 0);
 }
 
 }  // namespace circleopt

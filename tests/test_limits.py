@@ -76,6 +76,17 @@ def test_a_constant_that_claims_100_gb(tmp_path):
     assert_refused(capped_command("inspect huge.circle", tmp_path), "holds 60 bytes")
 
 
+def test_recognizing_a_cell_computes_no_huge_constant(tmp_path):
+    recipe = filled("c0", 1 << 13, 1 << 14)
+    recipe += each(lambda i: operation("AddN", f"c{i} " * 8, f"c{i + 1}"), 3)
+    recipe += 'operand { name: "x" type: FLOAT32 shape { dim: [8192, 16384] } } input: "x" output: "y"'
+    recipe += operation("Add", "x c3", "a") + operation("Tanh", "a", "n") + operation("Logistic", "a", "z")
+    recipe += operation("Sub", "x n", "d") + operation("Mul", "z d", "m") + operation("Add", "n m", "y")
+    circleopt.chef(recipe).save(tmp_path / "cell.circle")
+    done = capped_command("optimize --fuse_gru cell.circle out.circle", tmp_path)
+    assert (done.returncode, done.stderr) == (0, "")
+
+
 def test_a_subgraph_that_calls_itself(tmp_path):
     spare = 'graph { operand { name: "x" type: FLOAT32 shape { } } input: "x" output: "x" }'
     recipe = calls(2).replace("subgraph: 2", "subgraph: 85") + spare * 83

@@ -241,12 +241,13 @@ LstmCell read_lstm(Follower& follower, Tensor* next_output, Tensor* output, Tens
           "its two states are not FLOAT32 of one shape");
   follower.restart(output);
   std::vector<Region> factors = {Region::whole(cell)};
-  const Floats one(factors[0].width > 0 ? factors[0].width : 0, 1);
   // The product of a sigmoid and something else, in that order.
   const auto gated = [&](const std::vector<size_t>& pair) {
     return is(factors[pair[1]], OpCode::LOGISTIC) ? std::pair(pair[1], pair[0]) : std::pair(pair[0], pair[1]);
   };
-  const auto is_plain_pair = [&](const auto& monomial) { return monomial.first.size() == 2 && monomial.second == one; };
+  const auto is_plain_pair = [&](const auto& monomial) {
+    return monomial.first.size() == 2 && monomial.second == Floats(monomial.second.size(), 1);
+  };
 
   const Polynomial memory = follower.expand(Region::whole(next_cell), factors);
   const std::optional<size_t> forget = partner_of(memory, 0);

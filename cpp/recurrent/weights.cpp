@@ -10,18 +10,21 @@ namespace circleopt {
 namespace {
 
 constexpr int kDeepest = 5;
-constexpr int64_t kMostElements = int64_t{1} << 27;
 
-bool is_computed_from_constants(const Tensor* tensor, int depth) {
+// The elements that may be computed. Stored ones pay for them, so that a tiny file cannot ask for gigabytes.
+constexpr int64_t kFreeElements = 1 << 20, kElementsPerStoredByte = 32;
+
+bool is_computed_from_constants(const Tensor* tensor, int depth, int64_t& budget) {
   if (!tensor) return true;
+  budget += kElementsPerStoredByte * static_cast<int64_t>(tensor->data.size());
   if (tensor->is_stored()) return !tensor->is_quantized();
   const Op* op = tensor->producer();
-  if (!op || !op->is_checked || depth == kDeepest || !op->callees.empty() || op->inputs().size() > 8 ||
-      !tensor->has_static_shape() || element_count(tensor->shape) > kMostElements)
-    return false;
-  return std::all_of(op->inputs().begin(), op->inputs().end(),
-                     [&](const Tensor* input) { return is_computed_from_constants(input, depth + 1); }) &&
-         is_pure(*op);
+  if (!op || !op->is_checked || depth == kDeepest || !op->callees.empty() || op->inputs().size() > 8) return false;
+  for (const Tensor* input : op->inputs())
+    if (!is_computed_from_constants(input, depth + 1, budget)) return false;
+  for (const Tensor* output : op->outputs())
+    if (!output->has_static_shape() || (budget -= element_count(output->shape)) < 0) return false;
+  return is_pure(*op);
 }
 
 // A constant in `scratch` with the value of such a tensor.
@@ -43,7 +46,8 @@ Tensor* computed(const Tensor* tensor, Graph& scratch, bool& saw_half) {
 }
 
 std::optional<Matrix> evaluate_matrix(const Tensor* tensor) {
-  if (tensor->type != TensorType::FLOAT32 || !is_computed_from_constants(tensor, 0)) return std::nullopt;
+  int64_t budget = kFreeElements;
+  if (tensor->type != TensorType::FLOAT32 || !is_computed_from_constants(tensor, 0, budget)) return std::nullopt;
   Matrix matrix;
   Model scratch;
   const Tensor* constant = computed(tensor, *scratch.add_graph(), matrix.was_half);

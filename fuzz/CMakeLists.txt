@@ -1,0 +1,27 @@
+# The whole project under AddressSanitizer and UndefinedBehaviorSanitizer, and its fuzzers. Needs Clang.
+cmake_minimum_required(VERSION 3.20)
+project(circleopt_fuzz LANGUAGES CXX)
+
+set(SANITIZE_LEVEL -O1 CACHE STRING "-O0 builds in a third of the time, and runs slower")
+set(CMAKE_BUILD_TYPE Sanitized)
+# The assertions catch an index that leaves its span but stays inside an allocation. The checks of vptr and
+# function cost much compile time, and misfire between Python's shared objects.
+add_compile_options(${SANITIZE_LEVEL} -gline-tables-only -D_GLIBCXX_ASSERTIONS
+                    -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize=vptr,function -fno-sanitize-recover=all)
+add_subdirectory(.. circleopt)
+
+target_precompile_headers(circleopt_core PRIVATE <algorithm> <cmath> <cstring> <deque> <functional> <map> <memory>
+                          <optional> <set> <span> <string> <unordered_map> <variant> <vector> [["ir/model.h"]])
+file(GLOB tuned_sources ../cpp/simd/*.cpp)  # their level of optimization is not the precompiled header's
+set_source_files_properties(${tuned_sources} TARGET_DIRECTORY circleopt_core PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+if(TARGET _core)
+  target_compile_options(_core PRIVATE -O0)  # the bindings are the slowest files to compile, and do little work
+endif()
+
+file(GLOB fuzzers CONFIGURE_DEPENDS fuzz_*.cpp)
+foreach(source ${fuzzers})
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE circleopt::core)
+  target_link_options(${name} PRIVATE -fsanitize=address,undefined,fuzzer)
+endforeach()

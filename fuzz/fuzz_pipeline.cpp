@@ -1,0 +1,136 @@
+// Load, inspect, run, optimize, run, save. An input is a model, whose description seeds the choice of passes, target
+// and samples; a recipe serves as a seed too.
+#include "chef/chef.h"
+#include "interpreter/interpreter.h"
+#include "ir/verify.h"
+#include "mutate_model.h"
+#include "optimizer/optimizer.h"
+#include "recurrent/layers.h"
+#include "targets/obstacles.h"
+
+using namespace circleopt;
+using namespace circleopt::fuzz;
+
+namespace {
+
+constexpr Target kTargets[] = {Target::kCircle, Target::kOnertMicro, Target::kTflite, Target::kTfliteMicro};
+
+std::unique_ptr<Model> load(const uint8_t* data, size_t size) {
+  const std::string_view input = as_text(data, size), identifier = size < 8 ? "" : input.substr(4, 4);
+  return identifier == "CIR0" || identifier == "TFL3" ? read_model(Bytes::copy(input)) : chef(input).model;
+}
+
+// The value of a pass's own flag, if the model suggests one.
+std::string any_value(const Pass& pass, const Model& model, Dice& dice) {
+  if (pass.name != "input_shape") return dice.pick(model.main().tensors())->name;
+  const Tensor& input = *dice.pick(model.main().inputs());
+  std::string value = input.name + "=";
+  for (size_t i = 0; i < input.rank(); ++i)
+    value += text(i ? "," : "", input.shape[i] < 0 ? 1 + static_cast<int64_t>(dice.below(4)) : input.shape[i]);
+  return value;
+}
+
+bool has_mean(const Model& model) {
+  for (const Graph* graph : model.graphs())
+    for (const Op* op = graph->first(); op; op = op->next())
+      if (op->code == OpCode::MEAN) return true;
+  return false;
+}
+
+Context any_settings(const Model& model, Dice& dice) {
+  Context context{.level = 1, .options = {{"unroll_limit", "400"}}};
+  // Building their patterns takes longer than all else, and they match nothing without a MEAN.
+  if (!has_mean(model)) context.excluded = {"fuse_instnorm", "fuse_rmsnorm"};
+  if (!model.description.starts_with("fuzz ")) return context;
+  context.level = dice.one_in(2);
+  if (!dice.one_in(3)) context.target = dice.pick(kTargets);
+  const size_t rarity = size_t{2} << dice.below(3);
+  for (const Pass* pass : all_passes()) {
+    const auto own = [&](const Parameter& parameter) { return parameter.name == pass->name; };
+    if (std::any_of(pass->parameters.begin(), pass->parameters.end(), own)) {
+      if (dice.one_in(12)) accepted([&] { context.options[pass->name] = any_value(*pass, model, dice); });
+    } else if (dice.one_in(rarity) && !std::count(context.excluded.begin(), context.excluded.end(), pass->name)) {
+      context.named.push_back(pass->name);
+      for (const Parameter& parameter : pass->parameters)
+        if (parameter.value_name.empty() && dice.one_in(2)) context.options[parameter.name] = "true";
+    }
+  }
+  return context;
+}
+
+Array any_sample(const Tensor& input, Dice& dice) {
+  Array array{input.type, input.shape};
+  for (int64_t& dim : array.shape)
+    if (dim < 0) dim = dice.one_in(8) ? 0 : 1 + static_cast<int64_t>(dice.below(3));
+  const int64_t count = element_count(array.shape);
+  check(count <= 1 << 14, "the sample would be slow to run");
+  if (input.type == TensorType::STRING) return array.data = encode_strings({size_t(count), "word"}), array;
+  std::vector<uint8_t> data((count * bit_width(input.type) + 7) / 8);
+  const size_t width = std::clamp(bit_width(input.type) / 8, 1, 8);
+  const bool tame = !dice.one_in(3);
+  for (size_t at = 0; at < data.size(); at += width) {
+    int64_t element = tame || input.type == TensorType::BOOL ? static_cast<int64_t>(dice.below(2)) : dice.integer();
+    const float real = tame ? 0.25f + static_cast<float>(element) : dice.real();
+    if (input.type == TensorType::FLOAT32) std::memcpy(&element, &real, 4);
+    std::memcpy(data.data() + at, &element, width);
+  }
+  return array.data = Bytes::adopt(std::move(data)), array;
+}
+
+// Twice, since a second run takes other paths: it has state, plans and perhaps other shapes.
+void run(const Model& model, Dice& dice) {
+  Interpreter interpreter(model);
+  for (int turn = 0; turn < 2; ++turn) {
+    accepted([&] {
+      const Graph& graph = *dice.pick(model.entry_graphs());
+      std::vector<Array> inputs;
+      for (const Tensor* input : graph.inputs()) inputs.push_back(any_sample(*input, dice));
+      for (const Value* output : interpreter.run(graph, inputs)) to_array(*output);
+    });
+  }
+}
+
+void inspect(const Model& original, Dice& dice) {
+  const auto model = original.clone();
+  infer_shapes(*model);
+  find_recurrent_layers(*model);
+  find_obstacles(*model, dice.pick(kTargets));
+}
+
+}  // namespace
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  bounded([&] {
+    const auto model = load(data, size);
+    Dice dice(std::hash<std::string>()(model->description));
+    Context context = any_settings(*model, dice);
+    const Dialect dialect = context.targets_tflite() || dice.one_in(4) ? Dialect::kTflite : Dialect::kCircle;
+    if (dice.one_in(4)) accepted([&] { inspect(*model, dice); });
+    run(*model, dice);
+    optimize(*model, context);
+    must_succeed("the optimized model is malformed", [&] { verify(*model); });
+    if (model->is_edited()) run(*model, dice);
+    const Bytes file = whole(export_model(*model, dialect, context.report));
+    must_succeed("what was saved cannot be read", [&] { read_model(file); });
+  });
+  return 0;
+}
+
+extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t max_size, unsigned seed) {
+  Dice dice(seed);
+  Bytes mutant;
+  for (int tries = 0; tries < 4 && mutant.empty(); ++tries) {
+    bounded([&] {
+      const auto model = load(data, size);
+      if (!model->description.starts_with("fuzz ")) model->description = text("fuzz ", seed);
+      do {
+        accepted([&] { ModelMutator(*model, dice).mutate(); });
+      } while (dice.one_in(2));
+      verify(*model);
+      const Bytes file = whole(write_model(*model, model->dialect));
+      if (file.size() <= max_size) mutant = file;
+    });
+  }
+  if (mutant.empty()) return LLVMFuzzerMutate(data, size, max_size);
+  return std::copy_n(mutant.data(), mutant.size(), data) - data;
+}

@@ -12,8 +12,10 @@ add_subdirectory(.. circleopt)
 
 target_precompile_headers(circleopt_core PRIVATE <algorithm> <cmath> <cstring> <deque> <functional> <map> <memory>
                           <optional> <set> <span> <string> <unordered_map> <variant> <vector> [["ir/model.h"]])
-file(GLOB tuned_sources ../cpp/simd/*.cpp)  # their level of optimization is not the precompiled header's
-set_source_files_properties(${tuned_sources} TARGET_DIRECTORY circleopt_core PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+# In place of -O3, which takes minutes with the sanitizers. Their coverage would tell a fuzzer little.
+file(GLOB tuned_sources ../cpp/simd/*.cpp)
+set_source_files_properties(${tuned_sources} TARGET_DIRECTORY circleopt_core
+                            PROPERTIES COMPILE_OPTIONS -fno-sanitize=fuzzer-no-link SKIP_PRECOMPILE_HEADERS ON)
 if(TARGET _core)
   target_compile_options(_core PRIVATE -O0)  # the bindings are the slowest files to compile, and do little work
 endif()

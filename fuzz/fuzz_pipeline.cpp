@@ -1,5 +1,7 @@
 // Load, inspect, run, optimize, run, save. An input is a model, whose description seeds the choice of passes, target
 // and samples; a recipe serves as a seed too.
+#include <bitset>
+
 #include "chef/chef.h"
 #include "interpreter/interpreter.h"
 #include "ir/verify.h"
@@ -30,17 +32,37 @@ std::string any_value(const Pass& pass, const Model& model, Dice& dice) {
   return value;
 }
 
-bool has_mean(const Model& model) {
+using Codes = std::bitset<256>;
+
+bool may_match(const Pattern& pattern, const Codes& present) {
+  const auto below = [&](const Pattern& operand) { return may_match(operand, present); };
+  const auto is_present = [&](OpCode code) { return present[static_cast<uint8_t>(code)]; };
+  if (pattern.may_be_absent) return true;
+  if (pattern.kind == Pattern::Kind::kEither)
+    return std::any_of(pattern.operands.begin(), pattern.operands.end(), below);
+  return (pattern.codes.empty() || std::any_of(pattern.codes.begin(), pattern.codes.end(), is_present)) &&
+         std::all_of(pattern.operands.begin(), pattern.operands.end(), below);
+}
+
+// Those whose patterns need operators that the model lacks. Building patterns takes longer than all else.
+std::vector<std::string> idle_passes(const Model& model) {
+  static std::map<const Pass*, std::vector<Rule>> known;
+  Codes present;
   for (const Graph* graph : model.graphs())
-    for (const Op* op = graph->first(); op; op = op->next())
-      if (op->code == OpCode::MEAN) return true;
-  return false;
+    for (const Op* op = graph->first(); op; op = op->next()) present.set(static_cast<uint8_t>(op->code));
+  std::vector<std::string> names;
+  for (const Pass* pass : all_passes()) {
+    if (!pass->rules || pass->run) continue;
+    const std::vector<Rule>& rules = known.contains(pass) ? known[pass] : known[pass] = pass->rules();
+    if (std::none_of(rules.begin(), rules.end(), [&](const Rule& rule) { return may_match(rule.pattern, present); }))
+      names.push_back(pass->name);
+  }
+  return names;
 }
 
 Context any_settings(const Model& model, Dice& dice) {
   Context context{.level = 1, .options = {{"unroll_limit", "400"}}};
-  // Building their patterns takes longer than all else, and they match nothing without a MEAN.
-  if (!has_mean(model)) context.excluded = {"fuse_instnorm", "fuse_rmsnorm"};
+  if (!model.description.ends_with("77")) context.excluded = idle_passes(model);  // one may make work for another
   if (!model.description.starts_with("fuzz ")) return context;
   context.level = dice.one_in(2);
   if (!dice.one_in(3)) context.target = dice.pick(kTargets);

@@ -17,19 +17,9 @@ import numpy as np
 
 import circleopt
 from circleopt._core import simd_variants
-from gru_models import (
-    Array,
-    Run,
-    Sizes,
-    gru_cell,
-    gru_operator,
-    on_circleopt,
-    on_litert,
-    on_onnxruntime,
-    sample,
-    sizes_of,
-)
+from gru_models import Sizes, gru_cell, gru_operator, sizes_of
 from measure import Peak, describe_machine, print_table, side_by_side
+from runtimes import Array, Run, agreeing, on_circleopt, on_litert, on_onnxruntime, sample
 
 SIZES = "steps x batch x inputs, units"
 STREAMING = [Sizes(1, 1, inputs, units, False) for inputs, units in [(9, 32), (13, 37), (40, 64), (128, 128)]]
@@ -50,14 +40,6 @@ class Case(NamedTuple):
 
     def ours(self, threads: int = 1, variant: str | None = None) -> Run:
         return agreeing(self.name, on_circleopt(self.fused, self.inputs, threads, variant), self.litert)
-
-
-def agreeing(name: str, run: Run, other: Run) -> Run:
-    """`run`, once it is seen to give what `other` gives."""
-    for got, expected in zip(run(), other(), strict=True):
-        if got.size != expected.size or not np.allclose(got.ravel(), expected.ravel(), rtol=1e-4, atol=1e-4):
-            sys.exit(f"{name}: the outputs differ, so the times would mean nothing")
-    return run
 
 
 def load_case(path: Path) -> Case:

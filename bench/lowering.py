@@ -12,8 +12,9 @@ from statistics import geometric_mean
 import numpy as np
 
 import circleopt
-from gru_models import on_litert, sample, sizes_of
+from gru_models import sizes_of
 from measure import describe_machine, print_table, side_by_side
+from runtimes import on_litert, sample
 
 HEADER = ["Model", "Steps x batch x inputs, units", "Form", "Original, us", "Ours, us", "Speed-up"]
 HEADER += ["Original, kB", "Ours, kB", "Loading ours, ms"]

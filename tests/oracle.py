@@ -4,9 +4,9 @@ import json
 from dataclasses import dataclass, replace
 
 import numpy as np
-import pytest
 
 import circleopt
+from deployed import on_litert
 
 
 @dataclass(frozen=True)
@@ -100,25 +100,7 @@ def run_op(code, operands, outputs=1, **options):
 
 def run_litert(model, sample, kernels="BUILTIN_REF"):
     """Skips the test if LiteRT is not installed."""
-    litert = pytest.importorskip("ai_edge_litert.interpreter")
-    runner = litert.Interpreter(
-        model_content=model.to_bytes("tflite"), experimental_op_resolver_type=litert.OpResolverType[kernels]
-    )
-    for detail, value in zip(runner.get_input_details(), sample, strict=True):
-        if tuple(detail["shape"]) != value.shape:
-            runner.resize_tensor_input(detail["index"], value.shape)
-    runner.allocate_tensors()
-    for detail, value in zip(runner.get_input_details(), sample, strict=True):
-        if value.size:
-            runner.set_tensor(detail["index"], value)
-    runner.invoke()
-
-    def output(detail):  # LiteRT refuses to hand out an empty tensor
-        return (
-            runner.get_tensor(detail["index"]) if all(detail["shape"]) else np.zeros(detail["shape"], detail["dtype"])
-        )
-
-    return [output(detail) for detail in runner.get_output_details()]
+    return on_litert(model, [sample], kernels)[0]
 
 
 def assert_same(got, want, tolerance=1e-5, steps=0):

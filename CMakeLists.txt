@@ -26,6 +26,9 @@ list(FILTER binding_sources INCLUDE REGEX "/cpp/bindings/[^/]*$")
 list(FILTER core_sources EXCLUDE REGEX "/cpp/bindings/[^/]*$")
 file(GLOB tuned_sources cpp/simd/*.cpp)
 set_source_files_properties(${tuned_sources} PROPERTIES COMPILE_OPTIONS -O3)
+# At -O2, GCC would vectorize only loops of a fixed length.
+file(GLOB kernel_sources cpp/ops/*.cpp)
+set_source_files_properties(${kernel_sources} PROPERTIES COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic>)
 
 # Operators and passes register themselves, so users link the objects: an archive would lose them.
 add_library(circleopt_core OBJECT ${core_sources} ${schema_outputs})

@@ -19,22 +19,17 @@ class Broadcast {
   // The same in three times the code, which compilers vectorize.
   template <class T, class Function>
   void apply_fast(const T* a, const T* b, T* out, Function function) const {
-    const auto row = walk_.step(0) == 0   ? blocked_row<0, 1, T, Function>
-                     : walk_.step(1) == 0 ? blocked_row<1, 0, T, Function>
-                                          : blocked_row<1, 1, T, Function>;
+    const auto row = walk_.step(0) == 0   ? stepped_row<0, 1, T, Function>
+                     : walk_.step(1) == 0 ? stepped_row<1, 0, T, Function>
+                                          : stepped_row<1, 1, T, Function>;
     walk_.rows([&](const Walk::Offsets& at) { row(a + at[0], b + at[1], out + at[2], walk_.length(), function); });
   }
 
  private:
-  // At -O2, GCC vectorizes only loops of a fixed length.
   template <int kStepA, int kStepB, class T, class Function>
-  static void blocked_row(const T* __restrict a, const T* __restrict b, T* __restrict out, int64_t length,
+  static void stepped_row(const T* __restrict a, const T* __restrict b, T* __restrict out, int64_t length,
                           Function function) {
-    constexpr int kBlock = 8;
-    int64_t i = 0;
-    for (; i + kBlock <= length; i += kBlock)
-      for (int j = 0; j < kBlock; ++j) out[i + j] = function(a[(i + j) * kStepA], b[(i + j) * kStepB]);
-    for (; i < length; ++i) out[i] = function(a[i * kStepA], b[i * kStepB]);
+    for (int64_t i = 0; i < length; ++i) out[i] = function(a[i * kStepA], b[i * kStepB]);
   }
 
   Walk walk_;

@@ -12,7 +12,11 @@ namespace circleopt {
 template <class T>
 struct Range {
   T low, high;
-  T clamp(T value) const { return value < low ? low : value > high ? high : value; }  // a NaN stays one
+  // A NaN stays one. In two steps, it compiles to a maximum and a minimum.
+  T clamp(T value) const {
+    value = low > value ? low : value;
+    return high < value ? high : value;
+  }
 };
 
 // The value of T that is nearest to `value`.

@@ -97,7 +97,7 @@ FloatWeights::~FloatWeights() = default;
 std::unique_ptr<simd::Matrix> FloatWeights::pack(int64_t matrix) const {
   const int64_t outputs = layout_.outputs, depth = layout_.depth;
   return std::make_unique<simd::Matrix>(engine_, unpacked_ + matrix * outputs * depth, outputs, depth,
-                                        layout_.transposed ? 1 : depth, layout_.transposed ? outputs : 1, nullptr);
+                                        layout_.transposed ? 1 : depth, layout_.transposed ? outputs : 1);
 }
 
 void FloatWeights::multiply(int64_t matrix, const float* x, int64_t rows, int64_t x_stride, float* y,

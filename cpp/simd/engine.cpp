@@ -1,5 +1,6 @@
 #include "simd/engine.h"
 
+#include <limits>
 #include <new>
 #include <stdexcept>
 

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <limits>
 #include <memory>
 #include <string>
 #include <vector>
@@ -30,15 +29,13 @@ class Engine {
 // The right-hand side of a product, packed once for an engine, which must outlive it.
 class Matrix {
  public:
-  // Element (output n, depth k) is weights[n * output_stride + k * depth_stride]. `bias` may be null.
+  // Element (output n, depth k) is weights[n * output_stride + k * depth_stride].
   Matrix(Engine& engine, const float* weights, int64_t outputs, int64_t depth, int64_t output_stride,
-         int64_t depth_stride, const float* bias);
+         int64_t depth_stride);
   ~Matrix();
 
-  // y[r, n] = clamp(sum over k of x[r, k] * weight(n, k) + bias[n]); the strides are those of a row.
-  void multiply(const float* x, int64_t rows, int64_t x_stride, float* y, int64_t y_stride,
-                float low = -std::numeric_limits<float>::infinity(),
-                float high = std::numeric_limits<float>::infinity()) const;
+  // y[r, n] = sum over k of x[r, k] * weight(n, k); the strides are those of a row.
+  void multiply(const float* x, int64_t rows, int64_t x_stride, float* y, int64_t y_stride) const;
 
   struct Impl;
 

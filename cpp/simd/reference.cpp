@@ -26,12 +26,9 @@ double ReferenceMatrix::output(const float* x, int64_t n) const {
   return sum;
 }
 
-void ReferenceMatrix::multiply(const float* x, int64_t rows, int64_t x_stride, float* y, int64_t y_stride, float low,
-                               float high) const {
+void ReferenceMatrix::multiply(const float* x, int64_t rows, int64_t x_stride, float* y, int64_t y_stride) const {
   for (int64_t row = 0; row < rows; ++row) {
-    for (int64_t n = 0; n < outputs(); ++n) {
-      y[row * y_stride + n] = std::min(std::max(static_cast<float>(output(x + row * x_stride, n)), low), high);
-    }
+    for (int64_t n = 0; n < outputs(); ++n) y[row * y_stride + n] = static_cast<float>(output(x + row * x_stride, n));
   }
 }
 

@@ -17,8 +17,7 @@ class ReferenceMatrix {
   int64_t depth() const { return depth_; }
   // Output n for one row.
   double output(const float* x, int64_t n) const;
-  void multiply(const float* x, int64_t rows, int64_t x_stride, float* y, int64_t y_stride, float low,
-                float high) const;
+  void multiply(const float* x, int64_t rows, int64_t x_stride, float* y, int64_t y_stride) const;
 
  private:
   int64_t depth_ = 0;

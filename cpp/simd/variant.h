@@ -23,9 +23,6 @@ struct Product {
   int64_t x_stride;
   float* y;
   int64_t y_stride;
-  bool clamped = false;
-  float low = 0;
-  float high = 0;
   // Reads the weights from their end, where the cache still holds what a forward pass read last.
   bool backwards = false;
 };

@@ -33,12 +33,6 @@ CIRCLEOPT_INLINE void copy_part(float* to, const float* from, int64_t count) {
   }
 }
 
-// NaN fails both comparisons, and so comes through.
-CIRCLEOPT_INLINE Floats clamp(Floats x, Floats low, Floats high) {
-  x = x < low ? low : x;
-  return x > high ? high : x;
-}
-
 // Where a tile's vector v of weights is, from its first.
 CIRCLEOPT_INLINE int64_t vector_offset(int v, int64_t depth) {
   return v / kPanelVectors * depth * kPanelWidth + v % kPanelVectors * kLanes;
@@ -91,15 +85,6 @@ void multiply_tile(const Product& p, int64_t row, int64_t column) {
         CIRCLEOPT_UNROLL
         for (int r = 0; r < Rows; ++r) sums[r][v] += factors[r] * w;
       }
-    }
-  }
-
-  if (p.clamped) {
-    const Floats low = splat(p.low), high = splat(p.high);
-    CIRCLEOPT_UNROLL
-    for (int r = 0; r < Rows; ++r) {
-      CIRCLEOPT_UNROLL
-      for (int v = 0; v < Vectors; ++v) sums[r][v] = clamp(sums[r][v], low, high);
     }
   }
 
@@ -163,42 +148,51 @@ void multiply(const Product& p) {
   multiply_last_rows<kTileRows - 1>(p, whole);
 }
 
-// exp(x) = scale * (1 + rest), with scale a power of two. Apart, they give exp(x) - 1 without cancellation.
-struct Exponential {
-  Floats scale;
-  Floats rest;
+// Both activations are saturated long before this exponent, and what they give at it is far from subnormal.
+constexpr float kMostExponent = 60;
+
+// Were these constants, GCC would compare and blend where a minimum and a maximum do.
+struct Bounds {
+  CIRCLEOPT_INLINE explicit Bounds(float most) : low(splat(-most)), high(splat(most)) { asm("" : "+m"(*this)); }
+  Floats low, high;
 };
 
-CIRCLEOPT_INLINE Exponential exponential(Floats x) {
-  // Both activations are saturated long before this bound, and what they give at it is far from subnormal.
-  x = clamp(x, splat(-60.0f), splat(60.0f));
+// exp(factor * x) + c is (scale + c) + slope * series, with scale a power of two. So c = -1 suffers no cancellation.
+struct Exponential {
+  Floats scale, slope, series;
+};
+
+CIRCLEOPT_INLINE Exponential exponential(float factor, Floats x, const Bounds& bounds) {
+  x = bounds.low > x ? bounds.low : x;  // NaN fails both comparisons, and so comes through
+  x = bounds.high < x ? bounds.high : x;
   // Adding 1.5 * 2^23 rounds to an integer, which lands in the low bits; 127 is the exponent's bias.
-  constexpr float kRound = 12582912.0f + 127.0f;
-  const Floats rounded = x * 1.44269504f + kRound;
-  const Floats f = x - (rounded - kRound) * 0.693147181f;
-  // A minimax fit of (exp(f) - 1 - f) / f^2 for |f| <= ln(2) / 2, in two halves for a short chain of latencies.
+  constexpr float kRound = 12582912.0f + 127.0f, kLog2E = 1.44269504f;
+  const Floats rounded = x * (factor * kLog2E) + kRound;
+  const Floats f = x * (factor * kLog2E) - (rounded - kRound);
+  const Floats scale = reinterpret_cast<Floats>(reinterpret_cast<Bits>(rounded) << 23);
+  // A fit of (2^f - 1) / f for |f| <= 1/2, in pairs of terms for a short chain of latencies.
   const Floats f2 = f * f;
-  const Floats series =
-      (0.500000006f + 0.166665428f * f) + f2 * (0.0416662815f + 0.00836660632f * f + 0.00139464852f * f2);
-  return {reinterpret_cast<Floats>(reinterpret_cast<Bits>(rounded) << 23), f + f2 * series};
+  const Floats upper = (0.0555035752f + 0.00961826322f * f) + f2 * (0.00133907002f + 0.000153952528f * f);
+  return {scale, scale * f, (0.693147188f + 0.240226496f * f) + f2 * upper};
 }
 
-CIRCLEOPT_INLINE Floats sigmoid(Floats x) {
-  const Exponential e = exponential(-x);
-  return 1.0f / (e.scale * e.rest + (e.scale + 1.0f));
+CIRCLEOPT_INLINE Floats sigmoid(Floats x, const Bounds& bounds) {
+  const Exponential e = exponential(-1, x, bounds);
+  return 1.0f / (e.slope * e.series + (e.scale + 1.0f));
 }
 
-CIRCLEOPT_INLINE Floats tanh(Floats x) {
-  const Exponential e = exponential(x + x);
-  return (e.scale * e.rest + (e.scale - 1.0f)) / (e.scale * e.rest + (e.scale + 1.0f));
+CIRCLEOPT_INLINE Floats tanh(Floats x, const Bounds& bounds) {
+  const Exponential e = exponential(2, x, bounds);
+  return (e.slope * e.series + (e.scale - 1.0f)) / (e.slope * e.series + (e.scale + 1.0f));
 }
 
 // One row's new state from a = W x + bw and c = U h + bu. Two short loops overlap better than one long one.
 CIRCLEOPT_INLINE void update_state(const float* a, float* c, float* state, int64_t padded) {
-  for (int64_t i = 2 * padded - kLanes; i >= 0; i -= kLanes) store(c + i, sigmoid(load(a + i) + load(c + i)));
+  const Bounds gate(kMostExponent), candidate(kMostExponent / 2);
+  for (int64_t i = 2 * padded - kLanes; i >= 0; i -= kLanes) store(c + i, sigmoid(load(a + i) + load(c + i), gate));
   for (int64_t i = 0; i < padded; i += kLanes) {
     const Floats z = load(c + i), r = load(c + padded + i);
-    const Floats n = tanh(load(a + 2 * padded + i) + r * load(c + 2 * padded + i));
+    const Floats n = tanh(load(a + 2 * padded + i) + r * load(c + 2 * padded + i), candidate);
     store(state + i, (1.0f - z) * n + z * load(state + i));
   }
 }

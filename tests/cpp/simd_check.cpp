@@ -37,19 +37,18 @@ std::string label(std::string kind, std::initializer_list<int64_t> sizes) {
 
 struct ProductCase {
   int64_t rows, outputs, depth;
-  bool plain = (rows + outputs + depth) % 2 == 0;  // The others are transposed and clamped, and have no bias.
+  bool plain = (rows + outputs + depth) % 2 == 0;  // The others are transposed.
   int64_t x_stride = depth + 3, y_stride = outputs + 2;
   Floats weights = noise(outputs * depth, 1 / std::sqrt(depth + 1.0f));
-  Floats bias = noise(outputs, 1);
   Floats x = noise(rows * x_stride, 1);
 
   std::string name() const { return label("product of rows, outputs, depth", {rows, outputs, depth}); }
 
   Floats run(Engine& engine) const {
     Floats y(rows * y_stride, 77);  // The gaps between the rows must stay as they are.
-    const circleopt::simd::Matrix matrix(engine, weights.data(), outputs, depth, plain ? depth : 1, plain ? 1 : outputs,
-                                         plain ? bias.data() : nullptr);
-    matrix.multiply(x.data(), rows, x_stride, y.data(), y_stride, plain ? -kInfinity : 0, plain ? kInfinity : 0.5f);
+    const circleopt::simd::Matrix matrix(engine, weights.data(), outputs, depth, plain ? depth : 1,
+                                         plain ? 1 : outputs);
+    matrix.multiply(x.data(), rows, x_stride, y.data(), y_stride);
     return y;
   }
 };

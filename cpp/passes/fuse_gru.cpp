@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "passes/last_step.h"
 #include "recurrent/chain.h"
 #include "recurrent/scan.h"
 
@@ -121,7 +122,8 @@ Outcome restack(const Match& match, Rewriter& rewriter) {
   const bool time_major = element_count(shape, 0, axis) == 1;
   if (!time_major && element_count(shape, axis + 1, shape.size() - 1) != 1) return skip();
   if (reversed) sequence = rewriter.op(OpCode::REVERSE_V2, {sequence, rewriter.ints({0})});
-  return rewriter.reshape(time_major ? sequence : rewriter.transpose(sequence, {1, 0, 2}), shape);
+  Tensor* result = rewriter.reshape(time_major ? sequence : rewriter.transpose(sequence, {1, 0, 2}), shape);
+  return Outcome(result).saying("the GRU's own sequence");
 }
 
 std::vector<Rule> rules() {
@@ -136,7 +138,8 @@ std::vector<Rule> rules() {
   };
   return {{op(OpCode::WHILE).with_quantized(), loop, /*may_retype=*/true},
           {op_among({OpCode::ADD, OpCode::SUB, OpCode::MUL}).where(is_plain_float), chain, /*may_retype=*/true},
-          {op_among({OpCode::PACK, OpCode::CONCATENATION}).where(is_plain_float), restack}};
+          {op_among({OpCode::PACK, OpCode::CONCATENATION}).where(is_plain_float), restack},
+          last_step_rule()};
 }
 
 const RegisterPass kPass({

@@ -96,14 +96,15 @@ class Report:
         return [event for event in self.events if event.kind == "warning"]
 
     def change_lines(self, every: bool = False) -> list[str]:
-        """A line for each change if they are few or concern loops, or else a line for each pass."""
+        """A line for each change if they are few or concern recurrent layers, or else a line for each pass."""
         by_pass: dict[str, list[Event]] = {}
         for event in self.changed:
             by_pass.setdefault(event.pass_name, []).append(event)
         lines = []
         for name, events in by_pass.items():
             note = f" ({effect_note(self.effects[name])})" if name in self.effects else ""
-            if every or len(events) <= (_LOOPS_LISTED if events[0].operator == "WHILE" else 2):
+            is_recurrent = name == "fuse_gru" or events[0].operator == "WHILE"
+            if every or len(events) <= (_LOOPS_LISTED if is_recurrent else 2):
                 lines += [f"{event}{note}" for event in events]
             else:
                 lines.append(f"{name}: {plural(len(events), 'change')}{note}")

@@ -21,7 +21,7 @@ class Gru:
     products: str = "fused"  # fused, per_gate, matmul, bias_beside, joined, factored
     cut: str = "split"  # split, split_v, slice, strided_slice
     mix: str = "keras"  # keras, torch, complement
-    read: str = "gather"  # gather, batch_major, slice, strided_slice, backwards
+    read: str = "gather"  # gather, batch_major, slice, strided_slice, backwards, clamped, wrapped
     write: str = "concat"  # concat, update_slice, none
     test: str = "less"  # less, less_equal, greater
 
@@ -94,6 +94,10 @@ class Gru:
             return b.op("STRIDED_SLICE", xs, at(t), at(b.op("ADD", t, 1)), [1, 1, 1], **masks)
         if self.read == "backwards":
             return b.op("GATHER", xs, b.op("SUB", self.steps - 1, t))
+        if self.read == "clamped":
+            t = b.op("MINIMUM", b.op("MAXIMUM", t, 0), self.steps - 1)
+        if self.read == "wrapped":
+            t = b.op("SELECT", b.op("LESS", t, 0), b.op("ADD", t, self.steps), t)
         return b.op("GATHER", xs, t, axis=int(self.read == "batch_major"))
 
     def _write(self, b, rows, t, h):
@@ -144,7 +148,7 @@ def model_with_inputs(*shapes):
 def add_subgraph(model, like, build):
     graph = model.add_subgraph(f"graph{len(model.subgraphs)}")
     b = graph.builder()
-    graph.outputs = build(b, *(b.input(f"arg{i}", tensor.shape, tensor.dtype) for i, tensor in enumerate(like)))
+    graph.outputs = build(b, *(b.input(f"arg{i}", tensor.shape, tensor.type) for i, tensor in enumerate(like)))
     graph.remove_unused()
     return graph
 

@@ -23,7 +23,7 @@ CELLS = [
 LOOPS = [
     *CELLS,
     *(Gru(products=p) for p in ("joined", "factored")),
-    *(Gru(read=r) for r in ("batch_major", "slice", "strided_slice", "backwards")),
+    *(Gru(read=r) for r in ("batch_major", "slice", "strided_slice", "backwards", "clamped", "wrapped")),
     Gru(write="update_slice"),
     *(Gru(test=t) for t in ("less_equal", "greater")),
 ]
@@ -131,6 +131,40 @@ def test_two_calls_of_one_body_may_differ_in_batch():
     fused, (x, h) = fuse(model).model, gru.sample()
     assert counts(fused)["GRU"] == 2
     assert_same(run(fused, [x, h]), [*gru.expected(x, h), *gru.expected(x[:, :1], h[:1])])
+
+
+@pytest.mark.parametrize(
+    ("code", "bound", "rows"),
+    [("MINIMUM", 2, [0, 1, 2, 2]), ("MAXIMUM", 1, [1, 1, 2, 3]), ("LESS", 1, [3, 1, 2, 3]), ("MINIMUM", 0, [0] * 4)],
+)
+def test_a_guard_that_changes_an_index_is_kept(code, bound, rows):
+    gru = Gru(read="wrapped" if code == "LESS" else "clamped")
+    model, (x, h) = gru.model(), gru.sample()
+    guard = next(op for op in model.subgraphs[-1].operators if op.code == code)
+    guard.set_input(1, guard.subgraph.builder(before=guard).constant(np.int32(bound)))
+    if code == "LESS":
+        wrap = guard.output.uses[0][0].inputs[1].producer
+        wrap.set_input(1, guard.subgraph.builder(before=wrap).constant(np.int32(3)))
+    assert not counts(fuse(model).model)["GRU"]
+    assert_same(run(circleopt.optimize(model, ["unroll_while"]).model, [x, h]), gru.expected(x[rows], h))
+
+
+@pytest.mark.parametrize("axes", [[], [0], [1], [2], [0, 1]])
+def test_steps_that_gather_from_a_reversed_projection(axes):
+    gru = Gru(steps=3, batch=3, features=3, units=3, write="none")
+    model = model_with_inputs((3, 3, 3), (3, 3))
+    b, (x, h), (w, bw, u, bu) = model.main.builder(), model.inputs, gru.weights
+    projected = b.op("FULLY_CONNECTED", x, w, bw, keep_num_dims=True)
+    projected = b.op("REVERSE_V2", projected, axes) if axes else projected
+    for t in range(gru.steps):
+        a, c = b.split(b.op("GATHER", projected, t), 1, 3), b.split(b.op("FULLY_CONNECTED", h, u, bu), 1, 3)
+        z, r = (b.op("LOGISTIC", b.op("ADD", a[k], c[k])) for k in (0, 1))
+        n = b.op("TANH", b.op("ADD", a[2], b.op("MUL", r, c[2])))
+        h = b.op("ADD", b.op("MUL", b.op("SUB", h, n), z), n)
+    model.main.outputs = [h]
+    fused = fuse(model).model
+    assert counts(fused)["GRU"] == (2 not in axes)
+    assert_same(run(fused, gru.sample()), run_litert(model, gru.sample()))
 
 
 def test_a_broadcast_state_is_declined():

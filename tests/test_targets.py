@@ -271,3 +271,10 @@ def test_inspect_says_what_no_flag_removes(cli):
     assert "even with --fuse_gru --target onert-micro: CALL_ONCE has no kernel" in out
     assert "is not a GRU because" in cli("inspect", RES / "rnn/keras3_relu.tflite").out
     assert "try: --input_shape " in cli("inspect", RES / "rnn/keras3_any_length.tflite").out
+
+
+def test_onert_micro_unrolls_a_loop_whose_body_it_cannot_run():
+    path = RES / "rnn/flax_bidirectional.tflite"
+    lowered, (samples, answers) = optimize(circleopt.load(path), target="onert-micro").model, recorded(path)
+    assert not counts(lowered)["WHILE"]
+    assert_close(RUNTIMES["onert-micro"](lowered, samples), answers)

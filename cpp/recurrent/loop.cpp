@@ -100,11 +100,12 @@ Loop::Loop(const Op& op)
   specialize(body());
   settle_shapes();
   for (size_t i = 0; i < roles_.size(); ++i) roles_[i] = role_of(i);
-  for (size_t i = 0; i < roles_.size(); ++i)  // now that the counters are known
-    if (roles_[i].kind == Kind::kCarried) roles_[i] = as_stacked(i).value_or(roles_[i]);
   for (const Op* inner : condition_.graph->ops())
     if (!is_pure(*inner)) fail("its condition uses ", inner->name(), ", which may read or change state");
   trips_ = trips_allowed(condition_.graph->outputs()[0], 0);
+  bypass_idle_guards();
+  for (size_t i = 0; i < roles_.size(); ++i)  // now that the counters are known
+    if (roles_[i].kind == Kind::kCarried) roles_[i] = as_stacked(i).value_or(roles_[i]);
   for (const Role& role : roles_)
     check(std::abs(role.index.at(std::max<int64_t>(trips_, 0))) <= kLargestCount, "one of its counters may overflow");
 }
@@ -140,6 +141,44 @@ void Loop::settle_shapes() {
   }
   for (size_t i = 0; i < roles_.size(); ++i) condition_.graph->inputs()[i]->shape = body().inputs()[i]->shape;
   infer_graph(*condition_.graph);
+}
+
+// JAX clamps an index to its sequence, and wraps a negative one, though the counter never leaves the range.
+void Loop::bypass_idle_guards() {
+  for (const Op* op : body().ops()) {
+    Tensor* chosen = op->is_checked && trips_ > 0 ? always_chosen(*op) : nullptr;
+    if (!chosen || !is_integer(chosen->type) || chosen->is_quantized() || chosen->shape != op->output()->shape)
+      continue;
+    for (const Use& use : std::vector<Use>(op->output()->uses())) use.op->set_input(use.index, chosen);
+  }
+}
+
+// The operand that a MINIMUM, MAXIMUM or SELECT gives in every iteration, or null.
+Tensor* Loop::always_chosen(const Op& op) const {
+  using enum BuiltinOperator;
+  if (op.code == MINIMUM || op.code == MAXIMUM) {
+    for (size_t low : {0, 1})
+      if (always_less(op.input(low), op.input(1 - low), /*or_equal=*/true) == true)
+        return op.input(op.code == MINIMUM ? low : 1 - low);
+    return nullptr;
+  }
+  const Op* test = op.code == SELECT || op.code == SELECT_V2 ? op.input(0)->producer() : nullptr;
+  if (!test || test->code != LESS || !test->is_checked) return nullptr;
+  const std::optional<bool> holds = always_less(test->input(0), test->input(1), /*or_equal=*/false);
+  return holds ? op.input(*holds ? 1 : 2) : nullptr;
+}
+
+// Nothing unless the answer is the same in every iteration. Between progressions, the first and the last tell.
+std::optional<bool> Loop::always_less(const Tensor* a, const Tensor* b, bool or_equal) const {
+  if (element_count(a->shape) != 1 || element_count(b->shape) != 1) return std::nullopt;
+  const auto left = progression(body(), a), right = progression(body(), b);
+  if (!left || !right) return std::nullopt;
+  for (const Progression& side : {*left, *right})
+    if (std::max(std::abs(side.first), std::abs(side.stride)) > kLargestCount ||
+        std::abs(side.at(trips_ - 1)) > kLargestCount)
+      return std::nullopt;
+  const auto holds = [&](int64_t trip) { return left->at(trip) < right->at(trip) + or_equal; };
+  return holds(0) == holds(trips_ - 1) ? std::optional(holds(0)) : std::nullopt;
 }
 
 Role Loop::role_of(size_t operand) const {

@@ -54,6 +54,9 @@ class Loop {
 
   void specialize(Graph& graph) const;
   void settle_shapes();
+  void bypass_idle_guards();
+  Tensor* always_chosen(const Op& op) const;
+  std::optional<bool> always_less(const Tensor* a, const Tensor* b, bool or_equal) const;
   Role role_of(size_t operand) const;
   std::optional<Role> as_stacked(size_t operand) const;
   std::optional<Progression> progression(const Graph& graph, const Tensor* tensor, size_t element = 0) const;

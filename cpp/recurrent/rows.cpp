@@ -1,7 +1,6 @@
 #include "recurrent/rows.h"
 
 #include <algorithm>
-
 #include <numeric>
 #include <utility>
 
@@ -128,6 +127,23 @@ std::optional<Region> look_through_layout(const Region& region) {
     case OpCode::TRANSPOSE:
       if (const auto order = constant_ints(op->input(1)))
         for (int64_t axis : *order) walks.push_back(all_of_axes(*op->input(0))[normalize_axis(axis, order->size())]);
+      break;
+    case OpCode::REVERSE_V2:
+      if (const auto axes = constant_ints(op->input(1))) {
+        walks = all_of_axes(*op->input(0));
+        for (int64_t axis : *axes) {
+          AxisSlice& slice = walks[normalize_axis(axis, walks.size())].slice;
+          slice = {slice.size - 1, -1, slice.size};
+        }
+      }
+      break;
+    case OpCode::GATHER:
+      if (const auto index = constant_int(op->input(1)); index && op->int_option("batch_dims") == 0) {
+        walks = all_of_axes(*op->input(0));
+        AxisSlice& slice = walks[normalize_axis(op->int_option("axis"), walks.size())].slice;
+        if (*index < 0 || *index >= slice.size) return std::nullopt;
+        slice = {*index, 1, 1};
+      }
       break;
     default:
       break;

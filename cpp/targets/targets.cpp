@@ -18,6 +18,8 @@ constexpr char kLowering[] = "target", kRespelling[] = "target_respelling";
 constexpr std::string_view kFuseGru = "fuse_gru";
 constexpr size_t kMostListed = 8;
 
+using OpTest = std::function<bool(const Op&)>;
+
 class Lowerer {
  public:
   // Fuel bounds the passes, never the lowering: its result must run.
@@ -72,8 +74,28 @@ class Lowerer {
                     "TFLite Micro runs subgraph 0 alone, and may crash on a model that has other signatures; "
                     "in Python, model.main.extract() gives one without them");
     if (find_obstacles(model_, target_).empty()) return;
+    apply(find_pass("remove_unread_variables"));
+    const auto cannot_run = [target = target_](const Op& op) { return !obstacle_of(op, target).empty(); };
+    rewrite_for_microcontroller(cannot_run);
+    // What cannot be respelt in a loop, such as a write at its counter, may be gone once that is unrolled.
+    const auto holds_obstacle = [&](const Op& op) {
+      for (const Graph* graph : reachable_graphs(op.callees))
+        for (const Op* inner = graph->first(); inner; inner = inner->next())
+          if (cannot_run(*inner)) return true;
+      return false;
+    };
+    if (!ops_where([&](const Op& op) { return op.code == OpCode::WHILE && holds_obstacle(op); }).empty())
+      rewrite_for_microcontroller(holds_obstacle);
+    refuse(find_obstacles(model_, target_));
+    // All that was tried and declined was achieved in another way.
+    std::vector<Event>& events = context_.report.events;
+    const auto is_declined = [](const Event& event) { return event.kind == Event::Kind::kDeclined; };
+    events.erase(std::remove_if(events.begin() + first_event_, events.end(), is_declined), events.end());
+  }
+
+  void rewrite_for_microcontroller(const OpTest& loop_must_go) {
     // The steps of a loop that was no GRU as a whole may each be one, and a second run should not find them.
-    if (remove_loops() && context_.level >= 1 &&
+    if (remove_loops(loop_must_go) && context_.level >= 1 &&
         !std::count(context_.excluded.begin(), context_.excluded.end(), kFuseGru))
       apply(find_pass(kFuseGru));
     if (target_ == Target::kTfliteMicro) apply({.name = kLowering, .rules = gru_unchain_rules});
@@ -82,18 +104,11 @@ class Lowerer {
     const Pass decompositions = {.name = kLowering, .rules = decomposition_rules};
     const Pass respellings = {.name = kRespelling, .rules = respelling_rules};
     if (apply_rules(model_, {&gru, &respellings, &decompositions}, context_)) infer_shapes(model_);
-    refuse(find_obstacles(model_, target_));
-    // All that was tried and declined was achieved in another way.
-    std::vector<Event>& events = context_.report.events;
-    const auto is_declined = [](const Event& event) { return event.kind == Event::Kind::kDeclined; };
-    events.erase(std::remove_if(events.begin() + first_event_, events.end(), is_declined), events.end());
   }
 
   // Each round may make the length of a later or an inner loop known. Returns whether it removed any.
-  bool remove_loops() {
-    const auto is_in_the_way = [target = target_](const Op& op) {
-      return op.code == OpCode::WHILE && !obstacle_of(op, target).empty();
-    };
+  bool remove_loops(const OpTest& must_go) {
+    const auto is_in_the_way = [&](const Op& op) { return op.code == OpCode::WHILE && must_go(op); };
     const Pass weights = {.name = kRespelling, .rules = [] { return std::vector{rule_folding_what_cannot_run()}; }};
     for (bool removed = false;; removed = true) {
       fold_constants(model_, context_);
@@ -104,7 +119,7 @@ class Lowerer {
     }
   }
 
-  static Pass only_where(std::string_view name, std::function<bool(const Op&)> applies) {
+  static Pass only_where(std::string_view name, OpTest applies) {
     Pass pass = find_pass(name);
     pass.rules = [make = pass.rules, applies] {
       std::vector<Rule> rules = make();
@@ -129,7 +144,7 @@ class Lowerer {
     return true;
   }
 
-  std::vector<const Op*> ops_where(const std::function<bool(const Op&)>& holds) const {
+  std::vector<const Op*> ops_where(const OpTest& holds) const {
     std::vector<const Op*> found;
     for (const Graph* graph : reachable_graphs(model_.entry_graphs()))
       for (const Op* op = graph->first(); op; op = op->next())

@@ -18,7 +18,7 @@ class Gru:
     batch: int = 2
     features: int = 3
     units: int = 5
-    products: str = "fused"  # fused, per_gate, matmul, bias_beside, joined, factored
+    products: str = "fused"  # fused, per_gate, matmul, bias_beside, joined, factored, hoisted
     cut: str = "split"  # split, split_v, slice, strided_slice
     mix: str = "keras"  # keras, torch, complement
     read: str = "gather"  # gather, batch_major, slice, strided_slice, backwards, clamped, wrapped
@@ -70,7 +70,8 @@ class Gru:
 
     def cell(self, b, x, h):
         w, bw, u, bu = self.weights
-        (az, ar, an), (cz, cr, cn) = self._gates(b, x, w, bw), self._gates(b, h, u, bu)
+        az, ar, an = b.split(x, 1, 3) if self.products == "hoisted" else self._gates(b, x, w, bw)
+        cz, cr, cn = self._gates(b, h, u, bu)
         if self.products == "joined":
             rows = slice(2 * self.units)
             both = b.op("FULLY_CONNECTED", b.concat([x, h], 1), np.hstack([w, u])[rows], (bw + bu)[rows])
@@ -88,7 +89,7 @@ class Gru:
             return b.op("PACK", index, 0, 0, values_count=3)
 
         if self.read == "slice":
-            return b.reshape(b.op("SLICE", xs, at(t), [1, -1, -1]), [self.batch, self.features])
+            return b.reshape(b.op("SLICE", xs, at(t), [1, -1, -1]), [self.batch, xs.shape[2]])
         if self.read == "strided_slice":
             masks = {"begin_mask": 6, "end_mask": 6, "shrink_axis_mask": 1}
             return b.op("STRIDED_SLICE", xs, at(t), at(b.op("ADD", t, 1)), [1, 1, 1], **masks)
@@ -115,6 +116,8 @@ class Gru:
 
     def add_loop(self, graph, x, h):
         outer = graph.builder()
+        if self.products == "hoisted":
+            x = outer.op("FULLY_CONNECTED", x, *self.weights[:2], keep_num_dims=True)
         if self.read == "batch_major":
             x = outer.transpose(x, [1, 0, 2])
 

@@ -24,6 +24,7 @@ LOOPS = [
     *CELLS,
     *(Gru(products=p) for p in ("joined", "factored")),
     *(Gru(read=r) for r in ("batch_major", "slice", "strided_slice", "backwards", "clamped", "wrapped")),
+    *(Gru(products="hoisted", read=r) for r in ("gather", "batch_major", "slice", "backwards")),
     Gru(write="update_slice"),
     *(Gru(test=t) for t in ("less_equal", "greater")),
 ]
@@ -167,6 +168,35 @@ def test_steps_that_gather_from_a_reversed_projection(axes):
     assert_same(run(fused, gru.sample()), run_litert(model, gru.sample()))
 
 
+@pytest.mark.parametrize("shape", [(4, 2, 3), (-1, 2, 3), (-1, -1, 3)])
+def test_our_own_loop_is_fused_again(shape):
+    gru = Gru(write="none")
+    model = model_with_inputs(shape, (shape[1], 5))
+    x, h = model.inputs
+    model.main.outputs = [model.main.builder().op("GRU", x, *gru.weights, h)]
+    lowered = circleopt.optimize(model, target="tflite", options={"unroll_limit": 0}).model
+    fused = fuse(lowered).model
+    assert (counts(lowered)["WHILE"], counts(fused)["WHILE"], counts(fused)["FULLY_CONNECTED"]) == (1, 0, 0)
+    assert_same(run(fused, gru.sample()), [gru.expected(*gru.sample())[0][None]])
+
+
+@pytest.mark.parametrize("change", ["index", "axis", "order"])
+def test_gates_that_are_projected_from_other_steps_are_declined(change):
+    gru = Gru(steps=3, batch=3, write="none")
+    model = circleopt.optimize(fuse(gru.model()).model, target="tflite", options={"unroll_limit": 0}).model
+    read = next(op for op in model.operators if op.code == "GATHER")
+    if change == "index":
+        read.set_input(1, read.subgraph.builder(before=read).op("SUB", 2, read.inputs[1]))
+    elif change == "axis":
+        read.set_options(axis=1)
+    else:
+        product = next(op for op in model.main.operators if op.code == "FULLY_CONNECTED")
+        product.set_input(0, model.main.builder(before=product).transpose(product.inputs[0], [1, 0, 2]))
+    fused = fuse(model).model
+    assert not counts(fused)["GRU"]
+    assert_same(run(fused, gru.sample()), run_litert(model, gru.sample()))
+
+
 def test_a_broadcast_state_is_declined():
     gru = Gru(write="none")
     model = gru.model()
@@ -181,7 +211,7 @@ def test_a_broadcast_state_is_declined():
 def test_a_damaged_loop_keeps_its_values(seed):
     rng = np.random.default_rng(seed)
     gru = replace(LOOPS[seed % len(LOOPS)], steps=3, batch=3, features=3, units=3)
-    model = gru.model(Gru.add_steps if seed % 3 == 0 else Gru.add_loop)
+    model = gru.model(Gru.add_steps if seed % 3 == 0 and gru.products != "hoisted" else Gru.add_loop)
     graph = model.subgraphs[-1]
     ops = graph.operators
     place = rng.choice([i for i, op in enumerate(ops) if op.output.type == "FLOAT32" and op.output.shape == (3, 3)])

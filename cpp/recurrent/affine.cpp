@@ -82,6 +82,7 @@ void Follower::restart(const Tensor* state) {
 AffineMap Follower::follow(const Region& region) {
   check(--budget_ > 0, kTooIntricate);
   check(region.width > 0 && region.width <= kWidest, "its number of units is not known");
+  if (auto elsewhere = look_elsewhere ? look_elsewhere(region) : std::nullopt) return *elsewhere;
   const Op* op = region.tensor->producer();
   if (region.tensor == state_ || !op || !op->is_checked || region.tensor->type != TensorType::FLOAT32)
     return plain(region);

@@ -1,6 +1,7 @@
 // Follows values back through linear and layout operators, so that every spelling of a cell reads alike.
 #pragma once
 
+#include <functional>
 #include <map>
 
 #include "recurrent/rows.h"
@@ -47,6 +48,8 @@ class Follower {
   std::optional<std::pair<Region, Region>> as_product(const Region& region);
 
   std::vector<const Op*> visited;  // since the restart, with repeats
+  // If set, it is asked first about each region, and may know what computes it elsewhere.
+  std::function<std::optional<AffineMap>(const Region&)> look_elsewhere;
 
  private:
   std::optional<Floats> constant_row(Tensor* tensor, const Region& result);

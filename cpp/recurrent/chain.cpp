@@ -178,19 +178,6 @@ class ChainFinder {
   bool state_waits_ = false;
 };
 
-Tensor* pick_rows(Builder& builder, Tensor* source, const std::vector<int64_t>& rows, int64_t steps) {
-  const auto count = static_cast<int64_t>(rows.size());
-  const int64_t width = source->shape.back(), batch = count / steps;
-  bool time_major = element_count(source->shape) == count * width, batch_major = time_major;
-  for (int64_t i = 0; i < count; ++i) {
-    time_major &= rows[i] == i;
-    batch_major &= rows[i] == i % batch * steps + i / batch;
-  }
-  if (time_major) return builder.reshape(source, {steps, batch, width});
-  if (batch_major) return builder.transpose(builder.reshape(source, {batch, steps, width}), {1, 0, 2});
-  return builder.op(OpCode::GATHER, {builder.reshape(source, {kUnknown, width}), builder.ints(rows, {steps, batch})});
-}
-
 }  // namespace
 
 std::optional<GruChain> find_gru_chain(Op& end) {

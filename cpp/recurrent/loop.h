@@ -9,6 +9,7 @@ namespace circleopt {
 struct Progression {
   int64_t first = 0, stride = 0;
   int64_t at(int64_t iteration) const { return first + stride * iteration; }
+  bool operator==(const Progression&) const = default;
 };
 
 struct Role {

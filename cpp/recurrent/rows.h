@@ -1,7 +1,7 @@
 // A tensor seen as rows of features: its last axis is the columns, and all other axes together are the rows.
 #pragma once
 
-#include "ir/op.h"
+#include "rewrite/builder.h"
 
 namespace circleopt {
 
@@ -21,6 +21,9 @@ std::optional<Region> look_through_layout(const Region& region);
 
 // What `tensor` is a reshape of, for as long as its rows stay the same.
 Tensor* skip_reshapes(Tensor* tensor);
+
+// Those rows of `source`, as [steps, rows / steps, columns].
+Tensor* pick_rows(Builder& builder, Tensor* source, const std::vector<int64_t>& rows, int64_t steps);
 
 // Broadcasting `operand` to `result` repeats nothing. Two unknown batch sizes are taken to be equal: if they are not,
 // the fused operator fails, and does not give wrong values.

@@ -23,6 +23,14 @@ bool takes_last_row(const Op& op, const Tensor& sequence) {
          rows.begin == (sequence.shape[0] < 0 ? -1 : sequence.shape[0] - 1);
 }
 
+Shape leading_dims(const Tensor& tensor) { return {tensor.shape.begin(), tensor.shape.end() - 1}; }
+
+bool steps_along_rows(const ScannedRead& read, const Tensor& step) {
+  const Tensor& sequence = *read.sequence;
+  return sequence.type == TensorType::FLOAT32 && read.axis + 1 < sequence.rank() && step.rank() > 0 &&
+         dims_fit(sequence.shape.back(), step.shape.back());
+}
+
 Tensor* reverse_steps(Builder& builder, Tensor* sequence) {
   return builder.op(OpCode::REVERSE_V2, {sequence, builder.ints({0})});
 }
@@ -59,14 +67,41 @@ std::vector<size_t> Scan::states() const {
   return carried;
 }
 
+void Scan::read_cell(const std::function<void()>& read) {
+  try {
+    read();
+  } catch (const Error&) {
+    follower_.look_elsewhere = [this](const Region& region) { return follow_projection(region); };
+    read();
+  }
+}
+
+// The columns of a step, in terms of what the whole sequence was computed from. All such reads must go in step.
+std::optional<AffineMap> Scan::follow_projection(const Region& region) {
+  const auto read = region.rows.empty() ? loop_.scanned_read(region.tensor) : std::nullopt;
+  if (!read || !steps_along_rows(*read, *region.tensor) || read->sequence->shape.back() < 0) return std::nullopt;
+  Follower outside(/*composes=*/false);
+  outside.restart();
+  AffineMap affine = outside.follow(region.on(read->sequence));
+  const auto is_product = [](const Term& term) { return term.weights && !term.source.tensor->is_variable; };
+  if (affine.terms.empty() || !std::all_of(affine.terms.begin(), affine.terms.end(), is_product)) return std::nullopt;
+  check(!is_projected_ || (read->axis == read_.axis && read->index == read_.index &&
+                           same_shape(leading_dims(*read->sequence), leading_dims(*read_.sequence))),
+        "its gates read different steps of the input");
+  read_ = *read, is_projected_ = true;
+  return affine;
+}
+
 void Scan::connect(const Region& input, size_t state) {
-  const auto read = input.rows.empty() ? loop_.scanned_read(input.tensor) : std::nullopt;
-  check(read.has_value(), "its input at each step is not the next row of a sequence");
-  read_ = *read, input_ = input, state_ = state;
+  is_projected_ = &input.tensor->graph() != &loop_.body();
+  if (!is_projected_) {
+    const auto read = input.rows.empty() ? loop_.scanned_read(input.tensor) : std::nullopt;
+    check(read.has_value(), "its input at each step is not the next row of a sequence");
+    check(steps_along_rows(*read, *input.tensor), "it does not step along a leading axis of a FLOAT32 sequence");
+    read_ = *read;
+  }
+  input_ = input, state_ = state;
   const Shape& shape = read_.sequence->shape;
-  check(read_.sequence->type == TensorType::FLOAT32 && read_.axis + 1 < shape.size() &&
-            dims_fit(shape.back(), input.tensor->shape.back()),
-        "it does not step along a leading axis of a FLOAT32 sequence");
   const int64_t length = shape[read_.axis], first = read_.index.first;
   check(std::abs(read_.index.stride) == 1 || steps() == 1, "it does not read its input one row after the other");
   if (steps() < 0) {
@@ -76,7 +111,7 @@ void Scan::connect(const Region& input, size_t state) {
     const int64_t last = read_.index.at(steps() - 1);
     check(std::min(first, last) >= 0 && (length < 0 || std::max(first, last) < length), "it reads past its input");
   }
-  Shape rows(shape.begin(), shape.end() - 1);
+  Shape rows = leading_dims(*read_.sequence);
   rows.erase(rows.begin() + static_cast<ptrdiff_t>(read_.axis));
   std::erase(rows, 1);
   batch_ = rows.size() == 1 ? rows[0] : element_count(rows);
@@ -136,8 +171,20 @@ bool Scan::needs_sequence() const {
   return std::any_of(results_.begin(), results_.end(), [](const Result& result) { return result.is_sequence; });
 }
 
+// What the sequence is projected from, with its rows laid out alike.
+Tensor* Scan::unprojected(Builder& builder) const {
+  Shape shape = leading_dims(*read_.sequence);
+  Tensor* x = input_.tensor;
+  if (!input_.rows.empty()) x = pick_rows(builder, x, input_.rows, shape[0] > 0 ? shape[0] : 1);
+  if (same_shape(leading_dims(*x), shape)) return x;
+  check(std::count_if(shape.begin(), shape.end(), [](int64_t dim) { return dim < 0; }) <= 1,
+        "its input is projected in another shape, and its length and its batch are both unknown");
+  shape.push_back(input_.width);
+  return builder.reshape(x, shape);
+}
+
 Tensor* Scan::input(Builder& builder) const {
-  Tensor* x = read_.sequence;
+  Tensor* x = is_projected_ ? unprojected(builder) : read_.sequence;
   std::vector<int64_t> order(x->rank());
   std::iota(order.begin(), order.end(), 0);
   std::rotate(order.begin(), order.begin() + read_.axis, order.begin() + read_.axis + 1);
@@ -178,7 +225,7 @@ GruScan::GruScan(const Op& op) : Scan(op) {
   check(std::none_of(carried.begin(), carried.end(), selects), "it masks its steps, and Circle's GRU has no mask");
   check(carried.size() == 1, "it carries ", carried.size(), " states, and a GRU has one",
         carried.size() == 2 ? " (for an LSTM, see --fuse_lstm)" : "");
-  cell = read_gru(follower_, loop_.roles()[carried[0]].value, loop_.body().inputs()[carried[0]]);
+  read_cell([&] { cell = read_gru(follower_, loop_.roles()[carried[0]].value, loop_.body().inputs()[carried[0]]); });
   connect(cell.input, carried[0]);
 }
 
@@ -191,8 +238,10 @@ LstmScan::LstmScan(const Op& op) : Scan(op) {
   const auto is_gated = [](const Use& use) { return use.op->code == OpCode::MUL; };
   if (std::any_of(inputs[carried[0]]->uses().begin(), inputs[carried[0]]->uses().end(), is_gated))
     std::swap(carried[0], carried[1]);
-  cell = read_lstm(follower_, loop_.roles()[carried[0]].value, inputs[carried[0]], loop_.roles()[carried[1]].value,
-                   inputs[carried[1]]);
+  read_cell([&] {
+    cell = read_lstm(follower_, loop_.roles()[carried[0]].value, inputs[carried[0]], loop_.roles()[carried[1]].value,
+                     inputs[carried[1]]);
+  });
   initial_cell_state = op.input(carried[1]);
   connect(cell.input, carried[0]);
 }

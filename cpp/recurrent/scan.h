@@ -22,6 +22,8 @@ class Scan {
  protected:
   explicit Scan(const Op& op);
   std::vector<size_t> states() const;  // the carried operands
+  // Calls `read` on the body alone; failing that, with the products before the loop that its input may have passed.
+  void read_cell(const std::function<void()>& read);
   // Proves the rest, once the cell is known: `input` is scanned, and every result that is used can be given.
   void connect(const Region& input, size_t state);
 
@@ -36,11 +38,14 @@ class Scan {
     bool reversed = false;
   };
 
+  std::optional<AffineMap> follow_projection(const Region& region);
+  Tensor* unprojected(Builder& builder) const;
   void connect_result(size_t operand);
   void connect_stacked(size_t operand, Tensor* stacked, Shape step_shape);
 
   ScannedRead read_;
-  Region input_;
+  Region input_;  // in the body; or, if the sequence is projected, what it is projected from
+  bool is_projected_ = false;
   size_t state_ = 0;
   int64_t batch_ = kUnknown;
   std::vector<Result> results_;

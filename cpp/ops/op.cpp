@@ -52,6 +52,16 @@ void apply_shape_rule(const OpDef& def, Call& call) {
   def.shape(call);
   check(call.outputs_set >= call.outputs.size(), "it has ", call.outputs.size(), " outputs, but gives ",
         call.outputs_set);
+  // Passes take every operand of such an operator for data, even one that its rule never looked at.
+  if (!def.is(kElementwise) || call.outputs.empty()) return;
+  const Shape& result = call.out().shape;
+  const auto spreads = [](int64_t dim, int64_t over) { return dim == 1 || dims_fit(dim, over); };
+  for (const Value* input : call.inputs) {
+    if (!input) continue;
+    const Shape& shape = input->shape;
+    if (shape.size() > result.size() || !std::equal(shape.rbegin(), shape.rend(), result.rbegin(), spreads))
+      fail("an operand of shape ", shape, " has no place in a result of shape ", result);
+  }
 }
 
 void Call::set(size_t index, Shape shape, TensorType type) {

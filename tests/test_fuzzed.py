@@ -1,9 +1,14 @@
 """The kinds of fault that the fuzzers have found, each in a small model."""
 
+from contextlib import suppress
+
 import numpy as np
 import pytest
 
 import circleopt
+from circleopt.case_flags import read_case_flags
+from circleopt.recipes import cook
+from conftest import RES
 from loops import model_with_inputs
 
 
@@ -17,3 +22,30 @@ def test_a_surplus_operand_is_not_taken_for_data(name, shape):
     assert not circleopt.optimize(model, [name]).report.changed
     with pytest.raises(circleopt.Error, match="has no place in a result of shape"):
         circleopt.Interpreter(model).run([np.zeros(x.shape, "f")])
+
+
+def test_a_missing_operand_is_not_folded():
+    model = model_with_inputs((2,))
+    model.main.outputs = [model.main.builder().op("RANK", *model.inputs)]
+    model.operators[0].set_input(0, None)
+    assert [op.code for op in circleopt.optimize(model, level=1).model.operators] == ["RANK"]
+
+
+@pytest.mark.parametrize(
+    "folder", sorted(path for path in (RES / "cases").iterdir() if path.is_dir()), ids=lambda p: p.name
+)
+def test_any_operand_of_any_case_may_be_missing_or_surplus(folder):
+    results = 0
+    for recipe in sorted(folder.rglob("test.recipe")):
+        original, plan = cook(recipe, 0)[0], read_case_flags(recipe.with_name("test.flags")).plan
+        for place, op in enumerate(original.operators[:40]):
+            for slot in range(len(op.inputs) + 1):
+                model = original.copy()
+                op = model.operators[place]
+                surplus = op.subgraph.builder().constant(np.ones((1, 1, 1, 1, 1, 3), "f"))
+                with suppress(circleopt.Error):
+                    op.set_input(slot, None if slot < len(op.inputs) else surplus)
+                    plan.apply(model)
+                    model.to_bytes("circle")
+                    results += 1
+    assert results or folder.name == "fuse_bcq"

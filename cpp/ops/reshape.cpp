@@ -88,7 +88,10 @@ void shape_shape(Call& call) {
 }
 
 void shape(Call& call) { write_ints(call.in(0).shape, call.out()); }
-void rank_shape(Call& call) { call.set(0, {}, TensorType::INT32); }
+void rank_shape(Call& call) {
+  call.in(0);
+  call.set(0, {}, TensorType::INT32);
+}
 void rank(Call& call) { *call.out().as<int32_t>() = static_cast<int32_t>(call.in(0).rank()); }
 
 void broadcast_args_shape(Call& call) {

@@ -49,3 +49,15 @@ def test_any_operand_of_any_case_may_be_missing_or_surplus(folder):
                     model.to_bytes("circle")
                     results += 1
     assert results or folder.name == "fuse_bcq"
+
+
+def test_a_list_of_a_variable_is_not_lowered():
+    model = circleopt.chef("""
+        operand { name: "x" type: FLOAT32 shape { dim: [2, 3] } is_variable: true }
+        operand { name: "item" type: INT32 shape { dim: 1 } filler { tag: "explicit" arg: 3 } }
+        operand { name: "list" type: VARIANT shape { } }
+        operation { type: "Custom" custom_code: "FlexTensorListFromTensor" input: ["x", "item"] output: "list" }
+        input: "x" output: "x" """)
+    report = circleopt.optimize(model, ["lower_tensor_list"]).report
+    assert not report.changed
+    assert "is a variable" in report.declined[0].message

@@ -70,6 +70,8 @@ void collect_ops(List& list, const std::unordered_set<const Graph*>& called_by_f
     if (!count || op->inputs().size() != count || op->outputs().size() != 1 ||
         std::count(op->inputs().begin(), op->inputs().end(), nullptr))
       fail("the list is used by ", op->name(), ", which has no form on tensors here");
+    for (const Tensor* operand : op->inputs())
+      if (operand->is_variable) fail(quote(operand->name), " is a variable, which may change meanwhile");
     list.ops.push_back(op);
   };
   for (const Tensor* tensor : list.tensors) {

@@ -19,15 +19,14 @@ add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
 
 include(cmake/Schema.cmake)
 find_package(Threads REQUIRED)
+add_subdirectory(runtime)
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS cpp/*.cpp)
 set(binding_sources ${core_sources})
 list(FILTER binding_sources INCLUDE REGEX "/cpp/bindings/[^/]*$")
 list(FILTER core_sources EXCLUDE REGEX "/cpp/bindings/[^/]*$")
-file(GLOB tuned_sources cpp/simd/*.cpp)
-set_source_files_properties(${tuned_sources} PROPERTIES COMPILE_OPTIONS -O3)
 # At -O2, GCC would vectorize only loops of a fixed length.
-file(GLOB kernel_sources cpp/ops/*.cpp)
+file(GLOB_RECURSE kernel_sources cpp/ops/*.cpp)
 set_source_files_properties(${kernel_sources} PROPERTIES COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic>)
 
 # Operators and passes register themselves, so users link the objects: an archive would lose them.
@@ -37,23 +36,22 @@ target_compile_features(circleopt_core PUBLIC cxx_std_20)
 target_compile_definitions(circleopt_core PRIVATE FLATBUFFERS_LOCALE_INDEPENDENT=0)
 target_include_directories(circleopt_core PUBLIC cpp ${generated_dir})
 target_include_directories(circleopt_core SYSTEM PRIVATE ${FLATBUFFERS_INCLUDE_DIR} ${generated_dir}/wire)
-target_link_libraries(circleopt_core PUBLIC Threads::Threads)
+target_link_libraries(circleopt_core PUBLIC circleopt::runtime)
 
 # Half the time of a file goes to the standard headers. GCC cannot use them precompiled under other flags.
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   target_precompile_headers(circleopt_core PRIVATE <algorithm> <cmath> <deque> <functional> <map> <memory> <optional>
                             <span> <string> <unordered_map> <unordered_set> <variant> <vector>)
-  set_source_files_properties(${tuned_sources} PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 endif()
 
 # GCC 12 also takes the move of a long string literal's copy for an overflow.
-set_source_files_properties(cpp/chef/fillers.cpp cpp/passes/fuse_lstm.cpp
+set_source_files_properties(cpp/chef/fillers.cpp cpp/passes/recurrent/fuse_lstm.cpp
                             PROPERTIES COMPILE_OPTIONS "$<$<CXX_COMPILER_ID:GNU>:-Wno-array-bounds;-Wno-stringop-overread>")
 
 if(CIRCLEOPT_EXAMPLES)
   set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
   add_subdirectory(examples/own_pass)
-  add_executable(simd_check tests/cpp/simd_check.cpp)
+  add_executable(simd_check tests/runtime/simd_check.cpp)
   target_link_libraries(simd_check PRIVATE circleopt::core)
 endif()
 

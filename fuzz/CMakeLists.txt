@@ -8,14 +8,12 @@ set(CMAKE_BUILD_TYPE Sanitized)
 # function cost much compile time, and misfire between Python's shared objects.
 add_compile_options(${SANITIZE_LEVEL} -gline-tables-only -D_GLIBCXX_ASSERTIONS
                     -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize=vptr,function -fno-sanitize-recover=all)
+# In place of -O3, which takes minutes with the sanitizers. The kernels' coverage would tell a fuzzer little.
+set(CIRCLEOPT_KERNEL_OPTIONS -fno-sanitize=fuzzer-no-link CACHE STRING "")
 add_subdirectory(.. circleopt)
 
 target_precompile_headers(circleopt_core PRIVATE <algorithm> <cmath> <cstring> <deque> <functional> <map> <memory>
                           <optional> <set> <span> <string> <unordered_map> <variant> <vector> [["ir/model.h"]])
-# In place of -O3, which takes minutes with the sanitizers. Their coverage would tell a fuzzer little.
-file(GLOB tuned_sources ../cpp/simd/*.cpp)
-set_source_files_properties(${tuned_sources} TARGET_DIRECTORY circleopt_core
-                            PROPERTIES COMPILE_OPTIONS -fno-sanitize=fuzzer-no-link SKIP_PRECOMPILE_HEADERS ON)
 if(TARGET _core)
   target_compile_options(_core PRIVATE -O0)  # the bindings are the slowest files to compile, and do little work
 endif()

@@ -6,8 +6,8 @@
 #include "interpreter/interpreter.h"
 #include "ir/verify.h"
 #include "mutate_model.h"
-#include "optimizer/optimizer.h"
-#include "recurrent/layers.h"
+#include "pipeline/pipeline.h"
+#include "recurrent/recognize/layers.h"
 #include "targets/obstacles.h"
 
 using namespace circleopt;
@@ -45,7 +45,7 @@ bool may_match(const Pattern& pattern, const Codes& present) {
 }
 
 // Those whose patterns need operators that the model lacks. Building patterns takes longer than all else.
-std::vector<std::string> idle_passes(const Model& model) {
+std::vector<std::string> inactive_passes(const Model& model) {
   static std::map<const Pass*, std::vector<Rule>> known;
   Codes present;
   for (const Graph* graph : model.graphs())
@@ -62,7 +62,7 @@ std::vector<std::string> idle_passes(const Model& model) {
 
 Context any_settings(const Model& model, Dice& dice) {
   Context context{.level = 1, .options = {{"unroll_limit", "400"}}};
-  if (!model.description.ends_with("77")) context.excluded = idle_passes(model);  // one may make work for another
+  if (!model.description.ends_with("77")) context.excluded = inactive_passes(model);  // one may make work for another
   if (!model.description.starts_with("fuzz ")) return context;
   context.level = dice.one_in(2);
   if (!dice.one_in(3)) context.target = dice.pick(kTargets);
@@ -86,7 +86,10 @@ Array any_sample(const Tensor& input, Dice& dice) {
     if (dim < 0) dim = dice.one_in(8) ? 0 : 1 + static_cast<int64_t>(dice.below(3));
   const int64_t count = element_count(array.shape);
   check(count <= 1 << 14, "the sample would be slow to run");
-  if (input.type == TensorType::STRING) return array.data = encode_strings({size_t(count), "word"}), array;
+  if (input.type == TensorType::STRING) {
+    array.data = encode_strings({size_t(count), "word"});
+    return array;
+  }
   std::vector<uint8_t> data((count * bit_width(input.type) + 7) / 8);
   const size_t width = std::clamp(bit_width(input.type) / 8, 1, 8);
   const bool tame = !dice.one_in(3);
@@ -96,7 +99,8 @@ Array any_sample(const Tensor& input, Dice& dice) {
     if (input.type == TensorType::FLOAT32) std::memcpy(&element, &real, 4);
     std::memcpy(data.data() + at, &element, width);
   }
-  return array.data = Bytes::adopt(std::move(data)), array;
+  array.data = Bytes::adopt(std::move(data));
+  return array;
 }
 
 // Twice, since a second run takes other paths: it has state, plans and perhaps other shapes.

@@ -26,7 +26,8 @@ namespace circleopt::fuzz {
 template <class Work>
 bool accepted(Work work) {
   try {
-    return work(), true;
+    work();
+    return true;
   } catch (const Error&) {
     return false;
   }

@@ -4,10 +4,10 @@
 #include <algorithm>
 #include <cstring>
 
+#include "analysis/shapes.h"
 #include "harness.h"
 #include "ir/constants.h"
-#include "ops/infer.h"
-#include "ops/op.h"
+#include "ops/core/op.h"
 
 namespace circleopt::fuzz {
 
@@ -81,7 +81,10 @@ class ModelMutator {
     const TensorType from = any_tensor().type, to = any_type();
     for (Graph* graph : model_.graphs())
       for (Tensor* tensor : graph->tensors())
-        if (tensor->type == from) tensor->type = to, fit_data(*tensor);
+        if (tensor->type == from) {
+          tensor->type = to;
+          fit_data(*tensor);
+        }
   }
 
   void change_shape() {
@@ -139,7 +142,10 @@ class ModelMutator {
     if (dice_.one_in(2)) change_list(q.scale, [&] { return dice_.real(); });
     if (dice_.one_in(2)) change_ints(q.zero_point);
     if (dice_.one_in(4)) q.quantized_dimension = static_cast<int32_t>(dice_.integer());
-    if (dice_.one_in(8)) q.scale.resize(dice_.pick(tensor.shape) & 255, 0.25f), q.zero_point.resize(q.scale.size());
+    if (dice_.one_in(8)) {
+      q.scale.resize(dice_.pick(tensor.shape) & 255, 0.25f);
+      q.zero_point.resize(q.scale.size());
+    }
     if (dice_.one_in(16)) {
       q.details = Quantization::Details::kBlockwise;
       q.scales = &any_tensor();

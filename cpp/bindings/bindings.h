@@ -6,7 +6,7 @@
 #include <pybind11/stl.h>
 
 #include "ir/model.h"
-#include "ops/value.h"
+#include "ops/core/value.h"
 
 namespace circleopt::python {
 
@@ -69,7 +69,10 @@ struct pybind11::detail::type_caster<circleopt::python::Text> {
   bool load(handle source, bool) {
     if (!PyUnicode_Check(source.ptr())) return false;
     const auto encoded = reinterpret_steal<bytes>(PyUnicode_AsEncodedString(source.ptr(), "utf-8", "surrogateescape"));
-    if (!encoded) return PyErr_Clear(), false;
+    if (!encoded) {
+      PyErr_Clear();
+      return false;
+    }
     value = std::string(encoded);
     return true;
   }

@@ -9,9 +9,9 @@
 namespace circleopt::python {
 namespace {
 
-py::tuple cook(const py::bytes& contents, const Text& file_name, uint64_t seed) {
-  Cooked cooked = chef(std::string_view(contents), file_name, seed);
-  return py::make_tuple(Handle<Model>(std::move(cooked.model)), cooked.warnings);
+py::tuple build_recipe(const py::bytes& contents, const Text& file_name, uint64_t seed) {
+  BuiltRecipe built = chef(std::string_view(contents), file_name, seed);
+  return py::make_tuple(Handle<Model>(std::move(built.model)), built.warnings);
 }
 
 py::list judge(const Model& model, const py::bytes& rules, const Text& file_name, std::optional<int64_t> file_size) {
@@ -22,7 +22,7 @@ py::list judge(const Model& model, const py::bytes& rules, const Text& file_name
 }
 
 const RegisterBindings kBindings([](py::module_& m) {
-  m.def("chef", cook);
+  m.def("chef", build_recipe);
   m.def("to_recipe", to_recipe);
   m.def("check_rules", judge);
   m.def("decode_text", [](const py::bytes& contents, const Text& file_name) {

@@ -1,8 +1,8 @@
 // A model's recurrent layers, and what keeps it from each target, as plain data.
+#include "analysis/shapes.h"
 #include "bindings/bindings.h"
 #include "ir/verify.h"
-#include "ops/infer.h"
-#include "recurrent/layers.h"
+#include "recurrent/recognize/layers.h"
 #include "targets/obstacles.h"
 
 namespace circleopt::python {

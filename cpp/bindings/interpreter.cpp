@@ -41,7 +41,7 @@ class Session {
       arrays.push_back(from_numpy(given[i], graph.inputs()[i]->type, graph.inputs()[i]->name, given[i]));
 
     std::optional<py::gil_scoped_release> unlocked(std::in_place);
-    const Turn turn(*this);
+    const ExclusiveUse use(*this);
     const std::vector<const Value*>& results = interpreter_->run(graph, arrays, observer);
     unlocked.reset();
     py::list outputs(results.size());
@@ -73,7 +73,8 @@ class Session {
     run(inputs, key, [&](const Op& op, const std::vector<Value*>&) {
       const std::chrono::duration<double> taken = Clock::now() - last;
       auto& [seconds, calls] = costs[&op];
-      seconds += taken.count(), ++calls;
+      seconds += taken.count();
+      ++calls;
       last = Clock::now();
     });
     py::dict out;
@@ -86,22 +87,22 @@ class Session {
 
   void reset() {
     const py::gil_scoped_release unlocked;
-    const Turn turn(*this);
+    const ExclusiveUse use(*this);
     interpreter_->reset();
   }
 
  private:
   // The sole use of the interpreter. It is taken without the GIL, which whoever has the turn may be waiting for.
-  class Turn {
+  class ExclusiveUse {
    public:
-    explicit Turn(Session& session) : session_(session) {
-      check(session.user_ != std::this_thread::get_id(), "an interpreter cannot be used from within its own run");
+    explicit ExclusiveUse(Session& session) : session_(session) {
+      check(session.consumer_ != std::this_thread::get_id(), "an interpreter cannot be used from within its own run");
       if (!session.mutex_.try_lock())
         while (!session.mutex_.try_lock_for(std::chrono::milliseconds(100))) poll_interrupt();
-      session.user_ = std::this_thread::get_id();
+      session.consumer_ = std::this_thread::get_id();
     }
-    ~Turn() {
-      session_.user_ = std::thread::id();
+    ~ExclusiveUse() {
+      session_.consumer_ = std::thread::id();
       session_.mutex_.unlock();
     }
 
@@ -172,7 +173,7 @@ class Session {
   std::unordered_map<const Graph*, Originals> originals_;
   std::optional<Interpreter> interpreter_;
   std::timed_mutex mutex_;
-  std::atomic<std::thread::id> user_;
+  std::atomic<std::thread::id> consumer_;
 };
 
 const RegisterBindings kBindings([](py::module_& m) {

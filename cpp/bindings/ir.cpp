@@ -1,13 +1,14 @@
 // Models and their parts: walking, editing, loading and saving.
 #include <cstring>
 
+#include "analysis/effects.h"
+#include "analysis/shapes.h"
 #include "bindings/bindings.h"
 #include "format/format.h"
 #include "ir/print.h"
 #include "ir/verify.h"
-#include "ops/infer.h"
-#include "ops/sparse.h"
-#include "optimizer/optimizer.h"
+#include "ops/tensor/sparse.h"
+#include "pipeline/pipeline.h"
 #include "rewrite/editing.h"
 #include "support/files.h"
 
@@ -147,7 +148,8 @@ void bind_op(Class<Op>& bound) {
            [](Op& op, const py::kwargs& options) {
              check_editable(op);
              set_options(op, options);
-             op.is_checked = false, op.version = 0;
+             op.is_checked = false;
+             op.version = 0;
            })
       .def(
           "reset_version", [](Op& op) { check_editable(op), op.version = 0; },

@@ -3,7 +3,7 @@
 
 #include "bindings/bindings.h"
 #include "ir/constants.h"
-#include "ops/op.h"
+#include "ops/core/op.h"
 #include "simd/kernels.h"
 #include "support/limits.h"
 
@@ -45,9 +45,9 @@ void check_signals() {
 void bind_limits(py::module_& m) {
   py::class_<Limits> bound(m, "Limits", "Bounds on what a file may ask for. Assign to change one for this process.");
   py::list names;
-  const auto add = [&](const char* name, int64_t Limits::* field, int64_t most, const char* help) {
+  const auto add = [&](const char* name, int64_t Limits::* field, int64_t maximum, const char* help) {
     const auto set = [=](Limits& self, const py::int_& value) {
-      check(value >= py::int_(1) && value <= py::int_(most), "the limit `", name, "` must be from 1 to ", most);
+      check(value >= py::int_(1) && value <= py::int_(maximum), "the limit `", name, "` must be from 1 to ", maximum);
       self.*field = value.cast<int64_t>();
     };
     bound.def_property(name, [=](const Limits& self) { return self.*field; }, set, help);

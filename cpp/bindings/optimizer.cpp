@@ -1,5 +1,5 @@
 // The optimizer, and the registry of passes as data.
-#include "optimizer/optimizer.h"
+#include "pipeline/pipeline.h"
 
 #include "bindings/bindings.h"
 #include "bindings/optimizer.h"
@@ -95,7 +95,7 @@ const RegisterBindings kBindings([](py::module_& m) {
 
 }  // namespace
 
-void check_registry_is_idle() {
+void check_no_optimization_runs() {
   check(optimizations_running == 0, "passes cannot be registered or removed while an optimization runs");
 }
 

@@ -7,6 +7,6 @@ namespace circleopt::python {
 constexpr const char* kEffects[] = {"keeps_values", "changes_values", "changes_interface", "changes_state"};
 constexpr const char* kStages[] = {"prepare", "recognize", "unroll", "simplify", "finish"};
 
-void check_registry_is_idle();
+void check_no_optimization_runs();
 
 }  // namespace circleopt::python

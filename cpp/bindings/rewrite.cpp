@@ -115,8 +115,9 @@ class OpBuilder {
       check(callee != graph_.get(), "a subgraph cannot call itself");
     const std::vector<Tensor*> tensors = operands(inputs);
     if (py::isinstance<py::int_>(outputs)) {
-      constexpr int kMost = 1 << 20;
-      check(outputs >= py::int_(0) && outputs <= py::int_(kMost), "an operator has from 0 to ", kMost, " outputs");
+      constexpr int kMaximum = 1 << 20;
+      check(outputs >= py::int_(0) && outputs <= py::int_(kMaximum), "an operator has from 0 to ", kMaximum,
+            " outputs");
       return builder().op_n(std::move(info), tensors, outputs.cast<size_t>());
     }
     std::vector<TensorInfo> likes;
@@ -259,7 +260,8 @@ void bind_builder(py::module_& m) {
           "replace",
           [](B& b, Tensor& old, Tensor& value) {
             Rewriter& rewriter = b.rewriter();
-            check_member(*b.graph(), &old), check_member(*b.graph(), &value);
+            check_member(*b.graph(), &old);
+            check_member(*b.graph(), &value);
             for (const Use& use : old.uses())
               if (use.op != value.producer()) check_ready(value, use.op);
             rewriter.replace(&old, &value);
@@ -278,11 +280,11 @@ void bind_builder(py::module_& m) {
 
 // Matching recurses once for each node, so their number is bounded.
 Pattern bounded(Pattern pattern) {
-  constexpr size_t kMostNodes = 1000;
+  constexpr size_t kMaxNodes = 1000;
   std::vector<const Pattern*> nodes = {&pattern};
   for (size_t i = 0; i < nodes.size(); ++i)
     for (const Pattern& operand : nodes[i]->operands) nodes.push_back(&operand);
-  check(nodes.size() <= kMostNodes, "a pattern may have at most ", kMostNodes, " parts");
+  check(nodes.size() <= kMaxNodes, "a pattern may have at most ", kMaxNodes, " parts");
   return pattern;
 }
 
@@ -372,7 +374,7 @@ Enum parse_word(const char* what, const char* const (&words)[kCount], const std:
 
 void register_pass(const std::string& name, const Text& help, const Text& effect, const Text& stage,
                    const std::optional<Pattern>& pattern, py::function function, bool may_retype, bool replaces) {
-  check_registry_is_idle();
+  check_no_optimization_runs();
   Pass pass{.name = name,
             .help = help,
             .effect = parse_word<Pass::Effect>("effect", kEffects, effect),
@@ -390,7 +392,7 @@ const RegisterBindings kBindings([](py::module_& m) {
   bind_builder(m);
   bind_patterns(m);
   m.def("register_pass", register_pass);
-  m.def("unregister_pass", [](const Text& name) { check_registry_is_idle(), unregister_pass(name); });
+  m.def("unregister_pass", [](const Text& name) { check_no_optimization_runs(), unregister_pass(name); });
   m.def("edit_count", editing::edit_count);
   m.def("check_replacement",
         [](const Op& root, const Tensor& value) { check_member(root.graph(), &value), check_ready(value, &root); });

@@ -134,15 +134,15 @@ std::unique_ptr<Model> read_recipe(const Node& top, FillerState& state) {
 
 }  // namespace
 
-Cooked chef(std::string_view contents, std::string_view file_name, uint64_t seed) {
+BuiltRecipe chef(std::string_view contents, std::string_view file_name, uint64_t seed) {
   const Source source(contents, file_name);
   try {
     FillerState state{.seed = seed};
-    Cooked cooked{read_recipe(parse_proto_text(source.contents()), state)};
-    constexpr size_t kMostWarnings = 20;
-    state.warnings.resize(std::min(state.warnings.size(), kMostWarnings));
-    for (const Mistake& warning : state.warnings) cooked.warnings.push_back(source.describe(warning));
-    return cooked;
+    BuiltRecipe built{read_recipe(parse_proto_text(source.contents()), state)};
+    constexpr size_t kMaxWarnings = 20;
+    state.warnings.resize(std::min(state.warnings.size(), kMaxWarnings));
+    for (const Mistake& warning : state.warnings) built.warnings.push_back(source.describe(warning));
+    return built;
   } catch (const Mistake& found) {
     fail(source.describe(found));
   }

@@ -1,9 +1,9 @@
 // Inference of what a recipe leaves out of its operations' outputs.
 #include <algorithm>
 
+#include "analysis/shapes.h"
 #include "chef/reading.h"
 #include "ir/verify.h"
-#include "ops/infer.h"
 #include "support/limits.h"
 
 namespace circleopt::recipe {
@@ -31,7 +31,10 @@ void complete(Op& op, Op& twin, const Scope& scope, std::vector<Mistake>& warnin
     if (!is_complete(stated) && !failure.empty())
       warnings.push_back(
           {stated.place.data(), text("what ", quote(output.name), " leaves out cannot be inferred: ", failure)});
-    if (stated.has_shape && !inferred.ranked) inferred.shape = output.shape, inferred.ranked = true;
+    if (stated.has_shape && !inferred.ranked) {
+      inferred.shape = output.shape;
+      inferred.ranked = true;
+    }
     if (!stated.has_type && failure.empty()) output.type = inferred.type;
     inferred.type = output.type;
     if (stated.has_shape || !failure.empty() || !inferred.ranked) continue;

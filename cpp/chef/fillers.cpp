@@ -69,7 +69,7 @@ Bytes fill_strings(bool constant, const std::vector<Token>& arguments, int64_t c
 }
 
 // TFLite's symmetric INT8 weights stop at -127, and LiteRT's kernels give wrong products for -128.
-double least_random_value(const TensorInfo& tensor) {
+double min_random_value(const TensorInfo& tensor) {
   if (tensor.type != TensorType::INT8 || !tensor.is_quantized()) return -HUGE_VAL;
   const std::vector<int64_t>& zeros = tensor.quantization->zero_point;
   return std::all_of(zeros.begin(), zeros.end(), [](int64_t zero) { return zero == 0; }) ? -127 : -HUGE_VAL;
@@ -105,7 +105,7 @@ Bytes fill(const Node& filler, const std::string& tag, const TensorInfo& tensor,
   };
   const double mean = gaussian ? arguments[0].real() : 0, deviation = gaussian ? arguments[1].real() : 0;
   check(std::isfinite(mean + deviation) && deviation >= 0, "the mean must be finite, and the deviation 0 or more");
-  const double least = least_random_value(tensor);
+  const double minimum = min_random_value(tensor);
   const uint64_t repeated = constant ? number(0) : 0;
   reserve_bytes(count, format->bits, state);
   std::vector<uint8_t> data(format->bytes_for(count));
@@ -113,7 +113,7 @@ Bytes fill(const Node& filler, const std::string& tag, const TensorInfo& tensor,
     if (i % kPollEvery == 0) poll_interrupt();
     format->put(data.data(), i,
                 constant   ? repeated
-                : gaussian ? format->clip(std::max(least, mean + deviation * random.draw()))
+                : gaussian ? format->clip(std::max(minimum, mean + deviation * random.draw()))
                            : number(i));
   }
   return Bytes::adopt(std::move(data));

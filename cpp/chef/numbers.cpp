@@ -42,8 +42,10 @@ uint64_t parse_between(std::string_view whole, uint64_t below, uint64_t above) {
   uint64_t magnitude = 0;
   std::errc error = hex ? read_whole(word.substr(2), magnitude, 16) : read_whole(word, magnitude, 10);
   if (double real = 0; error == std::errc::invalid_argument && read_whole(word, real) == std::errc() &&
-                       real == std::floor(real) && real <= 0x1p53)
-    magnitude = static_cast<uint64_t>(real), error = {};
+                       real == std::floor(real) && real <= 0x1p53) {
+    magnitude = static_cast<uint64_t>(real);
+    error = {};
+  }
   if (error == std::errc::invalid_argument) fail(excerpt(whole), " is not an integer");
   if (error != std::errc() || magnitude > (negative ? below : above))
     fail(excerpt(whole), " is outside the range ", below ? "-" : "", below, " to ", above);
@@ -58,8 +60,8 @@ std::string digits_of(Arguments... arguments) {
 
 }  // namespace
 
-int64_t parse_integer(std::string_view word, int64_t least, int64_t most) {
-  return static_cast<int64_t>(parse_between(word, -static_cast<uint64_t>(least), most));
+int64_t parse_integer(std::string_view word, int64_t minimum, int64_t maximum) {
+  return static_cast<int64_t>(parse_between(word, -static_cast<uint64_t>(minimum), maximum));
 }
 
 bool parse_bool(std::string_view word) {
@@ -146,10 +148,10 @@ uint64_t NumberFormat::round(double real) const {
 
 uint64_t NumberFormat::clip(double real) const {
   if (is_float()) return round(std::clamp(real, -value(infinity() - 1), value(infinity() - 1)));
-  const auto most = static_cast<double>(largest_integer());
-  if (real >= most) return largest_integer();
+  const auto maximum = static_cast<double>(largest_integer());
+  if (real >= maximum) return largest_integer();
   if (!is_signed_) return real > 0 ? static_cast<uint64_t>(real) : 0;
-  return static_cast<int64_t>(std::max(real, -most - 1)) & mask();
+  return static_cast<int64_t>(std::max(real, -maximum - 1)) & mask();
 }
 
 double NumberFormat::value(uint64_t number) const {

@@ -6,7 +6,7 @@
 namespace circleopt::recipe {
 
 // Text that is no number of the kind, or is out of range, is an Error.
-int64_t parse_integer(std::string_view word, int64_t least, int64_t most);
+int64_t parse_integer(std::string_view word, int64_t minimum, int64_t maximum);
 bool parse_bool(std::string_view word);
 float parse_float(std::string_view word);
 std::string format_float(float value);

@@ -184,12 +184,12 @@ float Token::real() const {
   return blame(raw, [&] { return parse_float(word()); });
 }
 
-int64_t Token::integer(int64_t least, int64_t most) const {
+int64_t Token::integer(int64_t minimum, int64_t maximum) const {
   // Protobuf would read it as octal, and a person means decimal.
   const std::string_view digits = raw.substr(raw[0] == '-');
   if (digits.size() > 1 && digits[0] == '0' && std::isdigit(static_cast<unsigned char>(digits[1])))
     mistake(raw, "a leading zero makes ", quote(raw), " ambiguous between octal and decimal; leave it out");
-  return blame(raw, [&] { return parse_integer(word(), least, most); });
+  return blame(raw, [&] { return parse_integer(word(), minimum, maximum); });
 }
 
 uint64_t Token::unsigned_integer() const {

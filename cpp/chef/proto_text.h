@@ -18,7 +18,7 @@ struct Token {
   std::string string() const;  // must be quoted
   bool boolean() const;
   float real() const;
-  int64_t integer(int64_t least = INT64_MIN, int64_t most = INT64_MAX) const;
+  int64_t integer(int64_t minimum = INT64_MIN, int64_t maximum = INT64_MAX) const;
   uint64_t unsigned_integer() const;
   int64_t enumerated(const EnumDef& values) const;  // by name or by number
 

@@ -3,7 +3,7 @@
 
 #include "chef/reading.h"
 #include "chef/vocabulary.h"
-#include "ops/sparse.h"
+#include "ops/tensor/sparse.h"
 #include "support/limits.h"
 
 namespace circleopt::recipe {

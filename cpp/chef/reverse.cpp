@@ -90,8 +90,10 @@ class Labels {
     for (const Op* op = graph.first(); op; op = op->next())
       for (Tensor* tensor : op->intermediates) keep(tensor);
     for (size_t i = 0; i < tensors.size(); ++i)
-      if (const auto quantization = tensors[i]->quantization)
-        keep(quantization->scales), keep(quantization->zero_points);
+      if (const auto quantization = tensors[i]->quantization) {
+        keep(quantization->scales);
+        keep(quantization->zero_points);
+      }
 
     std::unordered_set<std::string> taken = {""};
     for (const Tensor* tensor : tensors)
@@ -120,7 +122,7 @@ class DataWriter {
  public:
   DataWriter(const Model& model, std::optional<int64_t> gaussian_above) : gaussian_above_(gaussian_above) {
     for (const Graph* graph : model.graphs())
-      for (const Tensor* tensor : graph->tensors()) ++buffers_[{tensor->data.data(), tensor->data.size()}].users;
+      for (const Tensor* tensor : graph->tensors()) ++buffers_[{tensor->data.data(), tensor->data.size()}].consumers;
   }
 
   void write(const Tensor& tensor, Fields& operand) {
@@ -128,7 +130,7 @@ class DataWriter {
     if (tensor.data.empty()) return;
     Buffer& buffer = buffers_[{tensor.data.data(), tensor.data.size()}];
     const bool is_first = buffer.number == 0;
-    if (buffer.users > 1) operand.always("buffer", is_first ? buffer.number = ++shared_count_ : buffer.number);
+    if (buffer.consumers > 1) operand.always("buffer", is_first ? buffer.number = ++shared_count_ : buffer.number);
     if (!is_first && (buffer.is_random || tensor.data.size() > kFewBytes)) return;
     const Filler filler = describe_data(tensor, is_first ? gaussian_above_ : std::nullopt);
     buffer.is_random = filler.tag == "gaussian";
@@ -137,7 +139,7 @@ class DataWriter {
 
  private:
   struct Buffer {
-    size_t users = 0, number = 0;
+    size_t consumers = 0, number = 0;
     bool is_random = false;
   };
   std::optional<int64_t> gaussian_above_;

@@ -227,7 +227,10 @@ class Reader {
       at(buffers_, source.buffer(), "buffer");
       Bytes& data = buffers_[source.buffer()];
       const int alignment = std::clamp(bit_width(tensor.type) / 8, 1, 8);
-      if (reinterpret_cast<uintptr_t>(data.data()) % alignment) spend(data.size()), data = Bytes::copy(data.view());
+      if (reinterpret_cast<uintptr_t>(data.data()) % alignment) {
+        spend(data.size());
+        data = Bytes::copy(data.view());
+      }
       tensor.data = data;
     }
     if (source.quantization()) tensor.quantization = read_quantization(*source.quantization());

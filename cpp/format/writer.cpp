@@ -290,7 +290,10 @@ class Writer {
     };
     for (const Tensor* tensor : graph.tensors()) {
       keep(tensor);
-      if (tensor->quantization) keep(tensor->quantization->scales), keep(tensor->quantization->zero_points);
+      if (tensor->quantization) {
+        keep(tensor->quantization->scales);
+        keep(tensor->quantization->zero_points);
+      }
     }
     for (const Op* op = graph.first(); op; op = op->next())
       for (const Tensor* tensor : op->intermediates) keep(tensor);

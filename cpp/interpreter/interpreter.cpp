@@ -5,7 +5,7 @@
 #include <map>
 #include <unordered_map>
 
-#include "interpreter/plan.h"
+#include "interpreter/execution_plan.h"
 #include "ir/constants.h"
 #include "ir/verify.h"
 #include "simd/kernels.h"
@@ -47,7 +47,7 @@ class Interpreter::Machine : public CountingRuntime {
   }
 
   std::vector<const Value*> run(const Graph& graph, const std::vector<const Value*>& arguments) override {
-    Plan& plan = *plans_.at(&graph);
+    ExecutionPlan& plan = *plans_.at(&graph);
     check_input_count(graph, arguments.size());
     for (size_t i = 0; i < arguments.size(); ++i) {
       check(arguments[i], "operand ", i, " is missing");
@@ -57,12 +57,12 @@ class Interpreter::Machine : public CountingRuntime {
     return plan.results;
   }
 
-  Plan& prepare(const Graph& graph) {
+  ExecutionPlan& prepare(const Graph& graph) {
     if (const auto found = plans_.find(&graph); found != plans_.end()) return *found->second;
     const std::vector<Graph*> graphs = reachable_graphs({const_cast<Graph*>(&graph)});
     for (size_t i = graphs.size(); i--;) {  // callees first, so that a planned graph's callees are planned
       if (plans_.contains(graphs[i])) continue;
-      auto plan = std::make_unique<Plan>(*graphs[i], *this);
+      auto plan = std::make_unique<ExecutionPlan>(*graphs[i], *this);
       clear_variables(*plan);
       plans_[graphs[i]] = std::move(plan);
     }
@@ -71,7 +71,7 @@ class Interpreter::Machine : public CountingRuntime {
 
   const std::vector<const Value*>& start(const Graph& graph, const std::vector<Array>& inputs,
                                          const Observer& observer) {
-    Plan& plan = prepare(graph);
+    ExecutionPlan& plan = prepare(graph);
     check_input_count(graph, inputs.size());
     strings_.clear();
     unpacked_.clear();
@@ -98,7 +98,7 @@ class Interpreter::Machine : public CountingRuntime {
       fail("subgraph ", quote(graph.name), " takes ", graph.inputs().size(), " inputs, but was given ", given);
   }
 
-  void clear_variables(Plan& plan) {
+  void clear_variables(ExecutionPlan& plan) {
     for (Slot* variable : plan.variables) {
       allocate(*variable, variable->shape);
       const Quantization* q = variable->quantization();
@@ -107,10 +107,13 @@ class Interpreter::Machine : public CountingRuntime {
     }
   }
 
-  void bind(Plan& plan, const Tensor& input, const Value& value) {
+  void bind(ExecutionPlan& plan, const Tensor& input, const Value& value) {
     if (value.type != input.type) fail("input ", quote(input.name), " is ", input.type, ", but was given ", value.type);
     Slot& slot = plan.slots[input.id()];
-    if (slot.shape != value.shape) slot.shape = value.shape, plan.mark_users_stale(input);
+    if (slot.shape != value.shape) {
+      slot.shape = value.shape;
+      plan.mark_consumers_stale(input);
+    }
     slot.data = value.data;
     slot.list = value.list;
     if (input.is_variable) {  // kernels write to it, and the caller's array is not ours
@@ -119,7 +122,7 @@ class Interpreter::Machine : public CountingRuntime {
     }
   }
 
-  void execute(Plan& plan) {
+  void execute(ExecutionPlan& plan) {
     const size_t scratch_before = scratch_used_;
     count_work(1);
     for (Step& step : plan.steps) {
@@ -137,7 +140,7 @@ class Interpreter::Machine : public CountingRuntime {
     }
   }
 
-  void execute(Plan& plan, Step& step) {
+  void execute(ExecutionPlan& plan, Step& step) {
     Call& call = step.call;
     const bool sizes_itself = step.def->is(kSizesOwnOutputs);
     if (step.is_stale || call.read_changing_data) size_outputs(plan, step);
@@ -145,22 +148,22 @@ class Interpreter::Machine : public CountingRuntime {
     for (Value* output : call.outputs) {
       auto& slot = static_cast<Slot&>(*output);
       if (sizes_itself) {
-        plan.mark_users_stale(*slot.tensor);
+        plan.mark_consumers_stale(*slot.tensor);
       } else {
         slot.data = slot.block->reserve(slot.bytes, *this);
         work += slot.bytes / 64;
       }
     }
-    if (!step.is_idle) step.def->run(call);
+    if (!step.is_no_op) step.def->run(call);
     step.is_done = step.is_constant;
     count_work(work);
   }
 
-  void size_outputs(Plan& plan, Step& step) {
+  void size_outputs(ExecutionPlan& plan, Step& step) {
     step.is_stale = true;
     const bool sizes_itself = step.def->is(kSizesOwnOutputs);
     for (const Tensor* output : step.call.op.outputs()) plan.slots[output->id()].type = output->type;
-    for (const Tensor* output : step.call.op.outputs()) plan.mark_users_stale(*output);
+    for (const Tensor* output : step.call.op.outputs()) plan.mark_consumers_stale(*output);
     apply_shape_rule(*step.def, step.call);
     for (Value* output : step.call.outputs) {
       check(output->type == output->tensor->type, "it gives ", output->type, ", but its result is declared as ",
@@ -173,18 +176,21 @@ class Interpreter::Machine : public CountingRuntime {
     for (const Value* input : step.call.inputs)
       if (input) step.input_work += input->count() / 256;
     const auto empty = [](const Value* output) { return output->count() == 0; };
-    step.is_idle = !sizes_itself && !step.def->is(kStateful) && !step.call.outputs.empty() &&
-                   std::all_of(step.call.outputs.begin(), step.call.outputs.end(), empty);
+    step.is_no_op = !sizes_itself && !step.def->is(kStateful) && !step.call.outputs.empty() &&
+                    std::all_of(step.call.outputs.begin(), step.call.outputs.end(), empty);
     step.is_stale = false;
   }
 
   // Reading the clock after every small operator would show in a streaming call.
   void count_work(size_t work) {
-    if ((work_ += work) > 1024) work_ = 0, poll_interrupt();
+    if ((work_ += work) > 1024) {
+      work_ = 0;
+      poll_interrupt();
+    }
   }
 
   simd::Engine engine_;  // first, since what kernels pack refers to it
-  std::unordered_map<const Graph*, std::unique_ptr<Plan>> plans_;
+  std::unordered_map<const Graph*, std::unique_ptr<ExecutionPlan>> plans_;
   std::map<std::string, std::shared_ptr<void>> state_;
   std::deque<Block> scratch_;
   StringPool strings_;

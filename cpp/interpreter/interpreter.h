@@ -4,7 +4,7 @@
 #include <functional>
 
 #include "ir/model.h"
-#include "ops/value.h"
+#include "ops/core/value.h"
 
 namespace circleopt {
 

@@ -4,7 +4,7 @@
 #include <cstdlib>
 #include <memory>
 
-#include "ops/charge.h"
+#include "ops/core/reservation.h"
 #include "support/limits.h"
 
 namespace circleopt {

@@ -44,7 +44,10 @@ Activation OpInfo::activation() const {
 
 void Op::set_input(size_t index, Tensor* tensor) {
   check(!tensor || (tensor->graph_ == graph_ && !tensor->erased_), "an operand must be a tensor of the same subgraph");
-  if (index >= inputs_.size()) inputs_.resize(index + 1), use_places_.resize(index + 1);
+  if (index >= inputs_.size()) {
+    inputs_.resize(index + 1);
+    use_places_.resize(index + 1);
+  }
   if (Tensor* old = inputs_[index]) {
     const Use moved = old->uses_.back();
     old->uses_[use_places_[index]] = moved;

@@ -10,8 +10,8 @@ void check_range(const FieldDef& field, int64_t value) {
     fail("option ", field.name, " has the unknown ", field.enumeration->name, " ", value);
   if (field.width == 8) return;
   const int64_t span = field.kind == Kind::kBool ? 2 : int64_t{1} << (8 * field.width);
-  const int64_t least = field.is_signed ? -span / 2 : 0;
-  check(value >= least && value < least + span, "option ", field.name, " cannot hold ", value);
+  const int64_t minimum = field.is_signed ? -span / 2 : 0;
+  check(value >= minimum && value < minimum + span, "option ", field.name, " cannot hold ", value);
 }
 
 OptionValue converted(const FieldDef& field, OptionValue value) {

@@ -14,13 +14,13 @@ bool same_shape(const Shape& a, const Shape& b) { return std::equal(a.begin(), a
 bool shapes_fit(const Shape& a, const Shape& b) { return std::equal(a.begin(), a.end(), b.begin(), b.end(), dims_fit); }
 
 int64_t element_count(const Shape& shape, size_t first, size_t last) {
-  constexpr int64_t kMost = int64_t{1} << 55;  // leaves room to count the bits
+  constexpr int64_t kMaximum = int64_t{1} << 55;  // leaves room to count the bits
   int64_t count = 1;
   bool unknown = false, empty = false;
   for (size_t i = first; i < std::min(last, shape.size()); ++i) {
     unknown |= shape[i] < 0;
     empty |= shape[i] == 0;
-    if (shape[i] > 0 && (__builtin_mul_overflow(count, shape[i], &count) || count > kMost))
+    if (shape[i] > 0 && (__builtin_mul_overflow(count, shape[i], &count) || count > kMaximum))
       fail("the shape ", shape, " has too many elements");
   }
   return empty ? 0 : unknown ? kUnknown : count;

@@ -26,13 +26,13 @@ void verify_tensor(const Tensor& tensor) {
 }
 
 void verify_callees(const Op& op) {
-  size_t least = 0;
+  size_t minimum = 0;
   bool any_number = false;
   if (const TableDef* table = op.options.table())
     for (const FieldDef& field : table->fields)
-      if (field.names_subgraphs) field.is_vector ? any_number = true : ++least;
-  if (op.callees.size() != least && !any_number)
-    fail(op.describe(), " names ", op.callees.size(), " subgraphs, and its options hold ", least);
+      if (field.names_subgraphs) field.is_vector ? any_number = true : ++minimum;
+  if (op.callees.size() != minimum && !any_number)
+    fail(op.describe(), " names ", op.callees.size(), " subgraphs, and its options hold ", minimum);
 }
 
 void verify_graph(const Graph& graph) {

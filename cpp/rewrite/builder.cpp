@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cctype>
 
-#include "ops/infer.h"
-#include "ops/op.h"
+#include "analysis/shapes.h"
+#include "ops/core/op.h"
 
 namespace circleopt {
 namespace {
@@ -86,7 +86,11 @@ Op* Builder::copy(const Op& original, const std::vector<Tensor*>& inputs, Option
   for (const Tensor* output : original.outputs()) {
     TensorInfo& like = outputs.emplace_back(typed_like(*output));
     like.variant_tensors = output->variant_tensors;
-    if (!original.is_checked) like.shape = output->shape, like.ranked = output->ranked, like.stored = output->stored;
+    if (!original.is_checked) {
+      like.shape = output->shape;
+      like.ranked = output->ranked;
+      like.stored = output->stored;
+    }
   }
   Op* op = add(std::move(made), inputs, std::move(outputs));
   for (const Tensor* intermediate : original.intermediates)

@@ -5,9 +5,10 @@
 #include <unordered_set>
 #include <utility>
 
+#include "analysis/effects.h"
+#include "analysis/shapes.h"
 #include "ir/print.h"
 #include "ir/verify.h"
-#include "ops/infer.h"
 #include "support/limits.h"
 
 namespace circleopt {
@@ -70,7 +71,7 @@ std::string mismatch(const Tensor& old, const Tensor& value, bool is_new, bool m
 class Driver {
  public:
   Driver(Graph& graph, const RuleIndex& rules, Context& context)
-      : graph_(graph), rules_(rules), context_(context), most_generations_(graph.op_count() + 64) {}
+      : graph_(graph), rules_(rules), context_(context), max_generations_(graph.op_count() + 64) {}
 
   bool run() {
     for (Op* op = graph_.last(); op; op = op->previous()) push(op);
@@ -101,8 +102,11 @@ class Driver {
     if (!std::exchange(state(op).queued, true)) worklist_.push_back(op);
   }
 
-  void push_users(const Tensor& tensor) {
-    for (const Use& use : tensor.uses()) push(use.op), state(use.op).stale = true;
+  void push_consumers(const Tensor& tensor) {
+    for (const Use& use : tensor.uses()) {
+      push(use.op);
+      state(use.op).stale = true;
+    }
   }
 
   // An operand was replaced, so more may be known of the results.
@@ -113,7 +117,7 @@ class Driver {
     infer_op(op);
     for (size_t i = 0; i < before.size(); ++i)
       if (before[i].first != op.output(i)->shape || before[i].second != op.output(i)->known_elements)
-        push_users(*op.output(i));
+        push_consumers(*op.output(i));
   }
 
   void visit(Op& op) {
@@ -218,12 +222,12 @@ class Driver {
     context_.changed(rule.pass->name, &root, std::move(outcome.message));
     for (std::string& warning : rewriter.warnings) context_.warn(rule.pass->name, &root, std::move(warning));
     const uint32_t generation = ++state(&root).generation;
-    if (generation > most_generations_) fail_to_settle(context_);
+    if (generation > max_generations_) fail_to_settle(context_);
     inherit_origins(match, rewriter);
 
     std::vector<const Tensor*> renamed;
     for (const auto& [old, value] : rewriter.replacements) {
-      push_users(*old);
+      push_consumers(*old);
       const bool is_new = value->id() >= first_new_tensor;
       if (is_new && !value->is_output() && !std::count(renamed.begin(), renamed.end(), value)) {
         value->name = old->name;
@@ -266,7 +270,7 @@ class Driver {
   Graph& graph_;
   const RuleIndex& rules_;
   Context& context_;
-  const size_t most_generations_;
+  const size_t max_generations_;
   std::vector<Op*> worklist_;  // the next is last
   std::vector<State> states_;
   bool changed_ = false;
@@ -279,7 +283,10 @@ void fail_to_settle(const Context& context) {
   std::set<std::string> names;
   size_t seen = 0;
   for (auto event = context.report.events.rbegin(); event != context.report.events.rend() && seen < kRecent; ++event)
-    if (event->kind == Event::Kind::kChanged) names.insert(event->pass), ++seen;
+    if (event->kind == Event::Kind::kChanged) {
+      names.insert(event->pass);
+      ++seen;
+    }
   std::string list;
   for (const std::string& name : names) list += (list.empty() ? "" : " and ") + name;
   fail("the passes never settle: ", list, names.size() > 1 ? " undo each other" : " undoes itself");

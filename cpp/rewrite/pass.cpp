@@ -14,7 +14,7 @@ std::map<std::string, Pass, std::less<>>& registry() {
   return passes;
 }
 
-std::string respelled(std::string_view name, char from, char to) {
+std::string replaced(std::string_view name, char from, char to) {
   std::string out(name);
   std::replace(out.begin(), out.end(), from, to);
   return out;
@@ -42,7 +42,7 @@ void record(Report& report, Event::Kind kind, std::string_view pass, const Op* o
 std::string_view name_of(Target target) { return kTargetNames[static_cast<int>(target)]; }
 
 Target parse_target(std::string_view name) {
-  const auto* found = std::find(std::begin(kTargetNames), std::end(kTargetNames), respelled(name, '_', '-'));
+  const auto* found = std::find(std::begin(kTargetNames), std::end(kTargetNames), replaced(name, '_', '-'));
   if (found != std::end(kTargetNames)) return static_cast<Target>(found - kTargetNames);
   fail("there is no target ", quote(name), "; the targets are circle, onert-micro, tflite and tflite-micro");
 }
@@ -97,7 +97,7 @@ std::vector<const Pass*> all_passes() {
 }
 
 const Pass& find_pass(std::string_view name) {
-  if (const Pass* pass = lookup(respelled(name, '-', '_'))) return *pass;
+  if (const Pass* pass = lookup(replaced(name, '-', '_'))) return *pass;
   std::vector<std::string> names;
   for (const auto& entry : registry()) names.push_back(entry.first);
   fail("there is no pass ", quote(name), suggestion(name, names));

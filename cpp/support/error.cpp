@@ -19,10 +19,10 @@ size_t character_length(std::string_view s) {
     if ((byte(i) & 0xc0) != 0x80) return 0;
     code = code << 6 | (byte(i) & 0x3f);
   }
-  const uint32_t least[] = {0, 0, 0xa0, 0x800, 0x10000};
+  const uint32_t minimum[] = {0, 0, 0xa0, 0x800, 0x10000};
   const bool reorders_text = (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
   const bool surrogate = code >= 0xd800 && code < 0xe000;
-  return code < least[length] || code > 0x10ffff || surrogate || reorders_text ? 0 : length;
+  return code < minimum[length] || code > 0x10ffff || surrogate || reorders_text ? 0 : length;
 }
 
 size_t edit_distance(std::string_view a, std::string_view b) {
@@ -76,10 +76,13 @@ std::string quote(std::string_view name) { return "'" + printable(name) + "'"; }
 std::string suggestion(std::string_view word, const std::vector<std::string>& candidates) {
   constexpr size_t kLongest = 200;
   const std::string* nearest = nullptr;
-  size_t least = std::max<size_t>(2, word.size() / 2) + 1;
+  size_t minimum = std::max<size_t>(2, word.size() / 2) + 1;
   for (const std::string& candidate : candidates) {
     const size_t distance = edit_distance(word.substr(0, kLongest), std::string_view(candidate).substr(0, kLongest));
-    if (distance < least) least = distance, nearest = &candidate;
+    if (distance < minimum) {
+      minimum = distance;
+      nearest = &candidate;
+    }
   }
   return nearest ? "; did you mean " + quote(*nearest) + "?" : "";
 }

@@ -44,7 +44,10 @@ void write_all(int file, std::string_view data, const std::string& path) {
 void write_pieces(int file, const std::vector<Bytes>& pieces, const std::string& path) {
   std::string pending;  // small pieces are gathered, to save system calls
   for (const Bytes& piece : pieces) {
-    if (pending.size() + piece.size() > kChunk) write_all(file, pending, path), pending.clear();
+    if (pending.size() + piece.size() > kChunk) {
+      write_all(file, pending, path);
+      pending.clear();
+    }
     if (piece.size() > kChunk) {
       write_all(file, piece.view(), path);
     } else {

@@ -11,7 +11,7 @@ namespace {
 
 using enum BuiltinOperator;
 
-constexpr size_t kOnertMostInputs = 6, kOnertMostOutputs = 5, kTfliteMicroMostConcatenated = 10;
+constexpr size_t kOnertMaxInputs = 6, kOnertMaxOutputs = 5, kTfliteMicroMaxConcatenated = 10;
 
 bool has_static_results(const Op& op) {
   return std::all_of(op.outputs().begin(), op.outputs().end(), [](auto* output) { return output->has_static_shape(); });
@@ -42,8 +42,8 @@ std::string operand_limit(const Op& op) {
 }
 
 std::string onert_micro_limit(const Op& op) {
-  if (op.inputs().size() > kOnertMostInputs || op.outputs().size() > kOnertMostOutputs)
-    return text(op.code, " has more than ", kOnertMostInputs, " inputs or ", kOnertMostOutputs, " outputs");
+  if (op.inputs().size() > kOnertMaxInputs || op.outputs().size() > kOnertMaxOutputs)
+    return text(op.code, " has more than ", kOnertMaxInputs, " inputs or ", kOnertMaxOutputs, " outputs");
   if (op.code == GRU) return gru_fault_in_one(op);
   if (op.code == SPLIT || op.code == SPLIT_V) {
     const std::optional<int64_t> axis = constant_int(op.input(op.code == SPLIT ? 0 : 2));
@@ -87,8 +87,8 @@ std::string flag_for(const Tensor& input) {
 
 bool is_microcontroller(Target target) { return target == Target::kOnertMicro || target == Target::kTfliteMicro; }
 
-size_t most_concatenated(Target target) {
-  return target == Target::kOnertMicro ? kOnertMostInputs : kTfliteMicroMostConcatenated;
+size_t max_concatenated(Target target) {
+  return target == Target::kOnertMicro ? kOnertMaxInputs : kTfliteMicroMaxConcatenated;
 }
 
 bool is_flex(const Op& op) { return op.code == CUSTOM && op.custom_code.starts_with("Flex"); }

@@ -6,7 +6,7 @@
 namespace circleopt {
 
 bool is_microcontroller(Target target);
-size_t most_concatenated(Target target);  // inputs of one CONCATENATION
+size_t max_concatenated(Target target);  // inputs of one CONCATENATION
 
 // Why the target cannot run the operator, such as "TILE has no kernel", or nothing. It does not look at unknown
 // dimensions, except in the subgraphs of a loop.

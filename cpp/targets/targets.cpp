@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <utility>
 
+#include "analysis/shapes.h"
 #include "ir/verify.h"
-#include "ops/infer.h"
-#include "passes/folding.h"
+#include "passes/simplify/folding.h"
 #include "rewrite/driver.h"
-#include "targets/lowering.h"
+#include "targets/legalize/rules.h"
 #include "targets/obstacles.h"
 
 namespace circleopt {
@@ -16,7 +16,7 @@ namespace {
 // The report's names for what lowering does. Neither is a flag.
 constexpr char kLowering[] = "target", kRespelling[] = "target_respelling";
 constexpr std::string_view kFuseGru = "fuse_gru";
-constexpr size_t kMostListed = 8;
+constexpr size_t kMaxListed = 8;
 
 using OpTest = std::function<bool(const Op&)>;
 
@@ -168,7 +168,7 @@ class Lowerer {
   void refuse(const std::vector<Obstacle>& obstacles) const {
     if (obstacles.empty()) return;
     std::string list;
-    for (size_t i = 0; i < std::min(obstacles.size(), kMostListed); ++i) {
+    for (size_t i = 0; i < std::min(obstacles.size(), kMaxListed); ++i) {
       const Obstacle& obstacle = obstacles[i];
       list += text(i ? "; " : "", obstacle.what);
       if (!obstacle.first) continue;
@@ -177,7 +177,7 @@ class Lowerer {
           text(" (", obstacle.first->describe(), obstacle.count > 1 ? text(" and ", obstacle.count - 1, " more") : "",
                reason.empty() ? "" : ": ", reason, ")");
     }
-    if (obstacles.size() > kMostListed) list += text("; and ", obstacles.size() - kMostListed, " more kinds");
+    if (obstacles.size() > kMaxListed) list += text("; and ", obstacles.size() - kMaxListed, " more kinds");
     fail("the target ", name_of(target_), " cannot run this model: ", list);
   }
 

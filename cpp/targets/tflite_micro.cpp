@@ -63,8 +63,8 @@ const Kernels kKernels[] = {
     {{FLOAT32, INT8, INT16, INT32, UINT8}, {QUANTIZE}},
 };
 
-constexpr std::pair<OpCode, size_t> kMostRanks[] = {{CONCATENATION, 6}, {PAD, 5},           {PADV2, 5},    {PRELU, 4},
-                                                    {SLICE, 5},         {STRIDED_SLICE, 4}, {TRANSPOSE, 5}};
+constexpr std::pair<OpCode, size_t> kMaxRanks[] = {{CONCATENATION, 6}, {PAD, 5},           {PADV2, 5},    {PRELU, 4},
+                                                   {SLICE, 5},         {STRIDED_SLICE, 4}, {TRANSPOSE, 5}};
 
 constexpr std::pair<OpCode, size_t> kConstantOperands[] = {{BROADCAST_TO, 1},
                                                            {EXPAND_DIMS, 1},
@@ -101,16 +101,16 @@ bool gives_type(OpCode code, TensorType from, TensorType to) {
 
 bool are_adjacent(std::vector<int64_t> axes, size_t rank) {
   for (int64_t& axis : axes) axis += axis < 0 ? static_cast<int64_t>(rank) : 0;
-  const auto [least, most] = std::minmax_element(axes.begin(), axes.end());
-  return axes.empty() || *most - *least < static_cast<int64_t>(axes.size());
+  const auto [minimum, maximum] = std::minmax_element(axes.begin(), axes.end());
+  return axes.empty() || *maximum - *minimum < static_cast<int64_t>(axes.size());
 }
 
 // Completes "SPLIT_V has no kernel for ...".
 std::string unsupported_form(const Op& op, const Tensor& x) {
   if (!takes_type(op.code, x.type)) return text(x.type);
   if (op.output() && !gives_type(op.code, x.type, op.output()->type)) return text(x.type, " to ", op.output()->type);
-  for (const auto& [code, most] : kMostRanks)
-    if (op.code == code && x.rank() > most) return text("more than ", most, " dimensions");
+  for (const auto& [code, maximum] : kMaxRanks)
+    if (op.code == code && x.rank() > maximum) return text("more than ", maximum, " dimensions");
   for (const auto& [code, index] : kConstantOperands)
     if (op.code == code && op.input(index) && !op.input(index)->is_constant())
       return text("an operand ", index, " that is not constant");
@@ -120,8 +120,8 @@ std::string unsupported_form(const Op& op, const Tensor& x) {
   if (!op.is_checked) return "";
   switch (op.code) {
     case CONCATENATION:
-      if (const size_t most = most_concatenated(Target::kTfliteMicro); op.inputs().size() > most)
-        return text("more than ", most, " inputs");
+      if (const size_t maximum = max_concatenated(Target::kTfliteMicro); op.inputs().size() > maximum)
+        return text("more than ", maximum, " inputs");
       for (const Tensor* part : op.inputs())
         if (!same_quantization(*part, *op.output())) return "parts that are quantized differently";
       return "";

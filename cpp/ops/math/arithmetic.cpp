@@ -1,0 +1,275 @@
+// Arithmetic on two operands that broadcast, and ADD_N.
+#include <cmath>
+
+#include "ops/core/broadcast.h"
+#include "ops/core/fixed_point.h"
+#include "ops/core/numbers.h"
+#include "ops/core/operands.h"
+
+namespace circleopt {
+namespace {
+
+struct Divide {
+  float operator()(float a, float b) const { return a / b; }
+  int64_t operator()(int64_t a, int64_t b) const {
+    check(b != 0, "it divides by zero");
+    return b == -1 ? Minus()(int64_t{0}, a) : a / b;
+  }
+};
+
+struct FloorMod {
+  template <class T>
+  static T with_sign_of(T divisor, T rest) {
+    return rest != 0 && (rest < 0) != (divisor < 0) ? rest + divisor : rest;
+  }
+  float operator()(float a, float b) const { return with_sign_of(b, std::fmod(a, b)); }
+  int64_t operator()(int64_t a, int64_t b) const { return with_sign_of(b, Minus()(a, Times()(Divide()(a, b), b))); }
+};
+
+struct FloorDivide {
+  float operator()(float a, float b) const { return static_cast<float>(std::floor(double{a} / b)); }
+  int64_t operator()(int64_t a, int64_t b) const {
+    const int64_t quotient = Divide()(a, b);
+    return quotient - (Times()(quotient, b) != a && (a < 0) != (b < 0));
+  }
+};
+
+struct Power {
+  float operator()(float a, float b) const { return std::pow(a, b); }
+  int64_t operator()(int64_t base, int64_t exponent) const {
+    check(exponent >= 0, "it raises an integer to the negative power ", exponent);
+    int64_t power = 1;
+    for (; exponent > 0; exponent /= 2, base = Times()(base, base))
+      if (exponent % 2) power = Times()(power, base);
+    return power;
+  }
+};
+
+struct SquaredDifference {
+  template <class T>
+  T operator()(T a, T b) const {
+    return Times()(Minus()(a, b), Minus()(a, b));
+  }
+};
+
+struct BinaryKernel {
+  explicit BinaryKernel(const Call& call)
+      : broadcast(call.in(0).shape, call.in(1).shape, call.out().shape),
+        activation(call.op.activation()),
+        range(activation_range(activation)),
+        quantized(is_quantized(call.in(0))) {}
+
+  Broadcast broadcast;
+  Activation activation;
+  Range<float> range;
+  bool quantized;
+};
+
+const BinaryKernel& kernel_of(Call& call) {
+  return call.cached<BinaryKernel>([&] { return std::make_shared<BinaryKernel>(call); });
+}
+
+void binary_shape(Call& call) {
+  check_same_type(call.in(0), call.in(1));
+  check_number(call.in(0).type);
+  call.set(0, broadcast(call.in(0).shape, call.in(1).shape));
+}
+
+template <class T, bool kFast = false, class Function>
+void compute(Call& call, Function function) {
+  const BinaryKernel& kernel = kernel_of(call);
+  const T *a = read_as<T>(call, call.in(0)), *b = read_as<T>(call, call.in(1));
+  write_as<T>(call, call.out(), [&](T* out) {
+    if constexpr (kFast) {
+      kernel.broadcast.apply_fast(a, b, out, function);
+    } else {
+      kernel.broadcast.apply(a, b, out, function);
+    }
+  });
+}
+
+template <class T>
+void activate(Call& call, Range<float> range) {
+  const T* values = read_as<T>(call, call.out());
+  const int64_t count = call.out().count();
+  Range<T> bounds = {std::numeric_limits<T>::lowest(), std::numeric_limits<T>::max()};
+  if (std::is_floating_point_v<T> || range.low > -1e9f) bounds.low = static_cast<T>(range.low);
+  if (std::is_floating_point_v<T> || range.high < 1e9f) bounds.high = static_cast<T>(range.high);
+  write_as<T>(call, call.out(), [=](T* out) {
+    if (out != values) std::copy_n(values, count, out);
+    for (int64_t i = 0; i < count; ++i) out[i] = std::min(std::max(out[i], bounds.low), bounds.high);
+  });
+}
+
+// On the stored numbers, whatever their scales.
+template <class Function, bool kFast = false>
+void plain(Call& call) {
+  const bool real = is_float(call.out().type);
+  real ? compute<float, kFast>(call, Function()) : compute<int64_t>(call, Function());
+  const BinaryKernel& kernel = kernel_of(call);
+  if (kernel.activation != Activation::NONE) (real ? activate<float> : activate<int64_t>)(call, kernel.range);
+}
+
+// `function` takes and gives values less their zero points.
+template <class Function>
+void compute_quantized(Call& call, Function function) {
+  const int64_t zero_a = affine_of(call.in(0)).zero_point, zero_b = affine_of(call.in(1)).zero_point;
+  const int64_t zero_out = affine_of(call.out()).zero_point;
+  const Range<int32_t> range = activation_range(kernel_of(call).activation, call.out());
+  compute<int64_t>(call, [=](int64_t a, int64_t b) {
+    const int64_t result = function(static_cast<int32_t>(a - zero_a), static_cast<int32_t>(b - zero_b));
+    return std::clamp<int64_t>(result + zero_out, range.low, range.high);
+  });
+}
+
+struct Scales {
+  explicit Scales(const Call& call)
+      : a(affine_of(call.in(0)).scale), b(affine_of(call.in(1)).scale), out(affine_of(call.out()).scale) {}
+  float a, b, out;
+};
+
+// Brings both operands to one scale, with `bits` more bits of precision.
+struct CommonScale {
+  CommonScale(const Scales& scales, int bits) : factor(1 << bits) {
+    const double twice_larger = 2.0 * std::max(scales.a, scales.b);
+    from_a = Multiplier(scales.a / twice_larger);
+    from_b = Multiplier(scales.b / twice_larger);
+    scale = twice_larger / factor;
+  }
+  int64_t sum(int32_t a, int32_t b, int sign) const {
+    return int64_t{from_a.apply(a * factor)} + int64_t{sign} * from_b.apply(b * factor);
+  }
+  int32_t factor;
+  Multiplier from_a, from_b;
+  double scale;
+};
+
+// n, if `scale` is `out` / 2^n and both are powers of two.
+std::optional<int> shift_between(float scale, float out) {
+  const auto is_power = [](float x) { return std::fabs(std::log2(x) - std::round(std::log2(x))) < 1e-3f; };
+  const auto shift = static_cast<int>(std::round(std::log2(out)) - std::round(std::log2(scale)));
+  return is_power(scale) && is_power(out) && shift >= 0 && shift < 32 ? std::optional(shift) : std::nullopt;
+}
+
+template <int kSign>
+void quantized_sum(Call& call) {
+  const Scales scales(call);
+  // For these, TFLite rounds an operand and not the sum.
+  if (call.out().type == TensorType::INT16 && call.op.options.find("pot_scale_int16") &&
+      call.op.int_option("pot_scale_int16")) {
+    const auto shift_a = shift_between(scales.a, scales.out), shift_b = shift_between(scales.b, scales.out);
+    if (shift_a && shift_b && *shift_a * *shift_b == 0)
+      return compute_quantized(call, [=](int32_t a, int32_t b) {
+        return rounding_shift_right(a, *shift_a) + kSign * rounding_shift_right(b, *shift_b);
+      });
+  }
+  const CommonScale common(scales, call.out().type == TensorType::INT16 ? 15 : 20);
+  const Multiplier to_output(common.scale / scales.out);
+  compute_quantized(call,
+                    [=](int32_t a, int32_t b) { return to_output.apply(saturate<int32_t>(common.sum(a, b, kSign))); });
+}
+
+void quantized_squared_difference(Call& call) {
+  const Scales scales(call);
+  const CommonScale common(scales, call.out().type == TensorType::INT16 ? 0 : 7);
+  const Multiplier to_output(common.scale * common.scale / scales.out);
+  compute_quantized(call, [=](int32_t a, int32_t b) {
+    const int64_t difference = common.sum(a, b, -1);
+    return to_output.apply(saturate<int32_t>(difference * difference));
+  });
+}
+
+void quantized_product(Call& call) {
+  const Scales scales(call);
+  const Multiplier to_output(double{scales.a} * scales.b / scales.out);
+  compute_quantized(call, [=](int32_t a, int32_t b) { return to_output.apply(saturate<int32_t>(int64_t{a} * b)); });
+}
+
+// Through real numbers, for what TFLite has no exact integer form of.
+template <class Function>
+void dequantized(Call& call) {
+  const Scales scales(call);
+  compute_quantized(call, [=](int32_t a, int32_t b) {
+    const float real = Function()(scales.a * static_cast<float>(a), scales.b * static_cast<float>(b));
+    return Affine{scales.out}.quantize(real, {-(1 << 20), 1 << 20});
+  });
+}
+
+template <class Function, void (*kQuantized)(Call&) = dequantized<Function>, bool kFast = false>
+void arithmetic(Call& call) {
+  kernel_of(call).quantized ? kQuantized(call) : plain<Function, kFast>(call);
+}
+
+// The cells of integer LSTMs multiply two 16-bit operands into 8 bits.
+void product_shape(Call& call) {
+  const TensorType declared = call.out().type;
+  const bool narrows = call.in(0).type == TensorType::INT16 && is_quantized(call.in(0)) && is_quantized(call.out());
+  binary_shape(call);
+  if (narrows) call.out().type = declared;
+}
+
+template <bool (*kTakes)(TensorType)>
+void restricted_shape(Call& call) {
+  check(kTakes(call.in(0).type), "it does not take ", call.in(0).type);
+  binary_shape(call);
+}
+
+void atan2(Call& call) {
+  compute<float>(call, [](float y, float x) { return std::atan2(y, x); });
+}
+
+void bitwise_xor(Call& call) {
+  compute<int64_t>(call, [](int64_t a, int64_t b) { return a ^ b; });
+}
+
+void right_shift(Call& call) {
+  const int64_t maximum = bit_width(call.out().type) - 1;
+  compute<int64_t>(call, [=](int64_t a, int64_t b) { return a >> std::clamp<int64_t>(b, 0, maximum); });
+}
+
+void add_n_shape(Call& call) {
+  Shape shape = call.in(0).shape;
+  check_number(call.in(0).type);
+  check(!is_quantized(call.in(0)), "it does not take quantized operands");
+  for (size_t i = 1; i < call.inputs.size(); ++i) {
+    check_same_type(call.in(0), call.in(i));
+    shape = merge_shapes(shape, call.in(i).shape);
+  }
+  call.set(0, shape);
+}
+
+template <class T>
+void add_all(Call& call) {
+  const int64_t count = call.out().count();
+  write_as<T>(call, call.out(), [&](T* out) {
+    std::copy_n(read_as<T>(call, call.in(0)), count, out);
+    for (size_t i = 1; i < call.inputs.size(); ++i)
+      std::transform(out, out + count, read_as<T>(call, call.in(i)), out, Plus());
+  });
+}
+
+void add_n(Call& call) { is_float(call.out().type) ? add_all<float>(call) : add_all<int64_t>(call); }
+
+constexpr OpDef kAdd = {binary_shape, arithmetic<Plus, quantized_sum<1>, true>, kElementwise};
+
+const RegisterOps kOps = {
+    {OpCode::ADD, kAdd},
+    {"AddV2", kAdd},
+    {OpCode::SUB, {binary_shape, arithmetic<Minus, quantized_sum<-1>, true>, kElementwise}},
+    {OpCode::MUL, {product_shape, arithmetic<Times, quantized_product, true>, kElementwise}},
+    {OpCode::DIV, {binary_shape, arithmetic<Divide, dequantized<Divide>, true>, kElementwise}},
+    {OpCode::SQUARED_DIFFERENCE,
+     {binary_shape, arithmetic<SquaredDifference, quantized_squared_difference>, kElementwise}},
+    {OpCode::POW, {binary_shape, arithmetic<Power>, kElementwise}},
+    {OpCode::FLOOR_DIV, {binary_shape, plain<FloorDivide>, kElementwise}},
+    {OpCode::FLOOR_MOD, {binary_shape, plain<FloorMod>, kElementwise}},
+    {OpCode::MAXIMUM, {binary_shape, plain<Larger, true>, kElementwise}},
+    {OpCode::MINIMUM, {binary_shape, plain<Smaller, true>, kElementwise}},
+    {OpCode::ATAN2, {restricted_shape<is_float>, atan2, kElementwise}},
+    {OpCode::BITWISE_XOR, {restricted_shape<fits_int64>, bitwise_xor, kElementwise}},
+    {OpCode::RIGHT_SHIFT, {restricted_shape<fits_int64>, right_shift, kElementwise}},
+    {OpCode::ADD_N, {add_n_shape, add_n, kElementwise}},
+};
+
+}  // namespace
+}  // namespace circleopt

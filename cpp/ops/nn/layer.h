@@ -1,0 +1,96 @@
+// What FULLY_CONNECTED, BATCH_MATMUL and the convolutions share: sums of products, then a bias and an activation.
+// An operator says once which elements meet, and runs with either arithmetic.
+#pragma once
+
+#include "ops/nn/weights.h"
+
+namespace circleopt {
+
+struct LayerSpec {
+  size_t input = 0, weights = 1, bias = 2;  // places among the operands
+  WeightLayout layout;
+  size_t channel_axis = 0;  // of the weights; it matches the last axis of the output
+  Activation activation = Activation::NONE;
+  bool rescales_exactly = false;  // LiteRT's reference FULLY_CONNECTED does; its other layers use fixed point
+  Rounding rounding = Rounding::kNone;
+  int64_t rounded_together = 0;  // elements of a hybrid operator's input that share a scale
+};
+
+// Float activations, with float, FLOAT16 or quantized weights.
+class FloatLayer {
+ public:
+  using Element = float;
+  using Sum = float;
+
+  FloatLayer(const Call& call, const LayerSpec& spec);
+
+  const float* input(const Call& call) const { return real_input(call, call.in(spec_.input)); }
+  const float* rounded(const Call& call, const float* input) const;
+  const float* flat_weights(const Call& call) const { return FloatWeights::elements(call, call.in(spec_.weights)); }
+  void prepare_weights(const Call& call) { prepare(weights_, call, call.in(spec_.weights), spec_.layout); }
+  void multiply(int64_t matrix, const float* x, int64_t rows, int64_t x_stride, float* y, int64_t y_stride) {
+    weights_->multiply(matrix, x, rows, x_stride, y, y_stride);
+  }
+  float* sums(const Call& call) const { return real_output(call, call.out()); }  // one for each element of the output
+  void finish(const Call& call, float* sums) const;
+
+ private:
+  LayerSpec spec_;
+  Range<float> range_;
+  std::shared_ptr<FloatWeights> weights_;
+};
+
+// Quantized activations and weights. Elements are taken less their zero points, so that padding is 0.
+class IntegerLayer {
+ public:
+  using Element = int16_t;
+  using Sum = int64_t;
+
+  IntegerLayer(const Call& call, const LayerSpec& spec);
+
+  const int16_t* input(const Call& call) const { return IntegerWeights::elements(call, call.in(spec_.input)); }
+  const int16_t* rounded(const Call&, const int16_t* input) const { return input; }
+  const int16_t* flat_weights(const Call& call) const { return IntegerWeights::elements(call, call.in(spec_.weights)); }
+  void prepare_weights(const Call& call) { prepare(weights_, call, call.in(spec_.weights), spec_.layout); }
+  void multiply(int64_t matrix, const int16_t* x, int64_t rows, int64_t x_stride, int64_t* y, int64_t y_stride) {
+    weights_->multiply(matrix, x, rows, x_stride, y, y_stride, narrow_);
+  }
+  int64_t* sums(const Call& call) const { return call.scratch<int64_t>(call.out().count()); }
+  void finish(const Call& call, int64_t* sums) const;
+
+ private:
+  int64_t rescale(int64_t sum, int64_t channel) const;
+
+  LayerSpec spec_;
+  bool narrow_, wide_sums_;
+  int32_t zero_point_ = 0;
+  Range<int32_t> range_;
+  std::vector<double> factors_;  // from a sum to the output's scale, for each channel
+  std::vector<Multiplier> multipliers_;
+  std::shared_ptr<IntegerWeights> weights_;
+};
+
+// The kernel of an operator. A Geometry is made from the call, once for its shapes. It has a `spec`, and a template
+// accumulate(call, layer, sums), which fills the sums.
+template <class Geometry, class Layer>
+void run_layer_as(Call& call) {
+  struct Prepared {
+    explicit Prepared(const Call& call) : geometry(call), layer(call, geometry.spec) {}
+    Geometry geometry;
+    Layer layer;
+  };
+  auto& prepared = call.cached<Prepared>([&] { return std::make_shared<Prepared>(call); });
+  auto* sums = prepared.layer.sums(call);
+  prepared.geometry.accumulate(call, prepared.layer, sums);
+  prepared.layer.finish(call, sums);
+}
+
+template <class Geometry>
+void run_layer(Call& call) {
+  const TensorType type = call.out().type;
+  if (call.out().count() == 0) return;
+  if (type == TensorType::FLOAT32 || type == TensorType::FLOAT16) return run_layer_as<Geometry, FloatLayer>(call);
+  run_layer_as<Geometry, IntegerLayer>(call);
+}
+
+}  // namespace circleopt

@@ -1,0 +1,77 @@
+#include "passes/recurrent/last_step.h"
+
+#include "ir/constants.h"
+#include "ops/tensor/slicing.h"
+#include "passes/layout/layout.h"
+
+namespace circleopt {
+namespace {
+
+using enum BuiltinOperator;
+using Axis = std::optional<size_t>;
+
+// The axis of which `pick` takes only the last entry, if it takes all of the others.
+Axis picked_axis(const Op& pick) {
+  const Shape& shape = pick.input(0)->shape;
+  if (pick.code == GATHER) {
+    const size_t axis = normalize_axis(pick.int_option("axis"), shape.size());
+    const bool is_last = constant_ints(pick.input(1)) == std::vector{shape[axis] - 1};
+    return is_last && pick.int_option("batch_dims") == 0 ? Axis(axis) : std::nullopt;
+  }
+  const std::optional<Slicing> slicing = slicing_of(pick);
+  Axis found;
+  for (size_t axis = 0; slicing && axis < shape.size(); ++axis) {
+    const AxisSlice& taken = slicing->axes[axis];
+    if (taken.takes_all(shape[axis])) continue;
+    if (found || taken.size != 1 || taken.begin != shape[axis] - 1) return std::nullopt;
+    found = axis;
+  }
+  return found;
+}
+
+// The axis of the input that `move` turns into `axis`, neither cut nor joined with another.
+Axis axis_before(const Op& move, size_t axis) {
+  if (const std::optional<layout::Order> order = layout::order_of(&move)) return (*order)[axis];
+  const Shape &from = move.input(0)->shape, &to = move.output()->shape;
+  for (size_t i = 0; i < from.size(); ++i)
+    if (from[i] == to[axis] && element_count(from, 0, i) == element_count(to, 0, axis)) return i;
+  return std::nullopt;
+}
+
+Outcome keep_last_step(const Match& match, Rewriter& rewriter) {
+  const Op& pick = match.root();
+  const auto is_plain = [](const Tensor* x) {
+    return x->producer() && x->producer()->is_checked && x->has_one_use() && x->has_static_shape() &&
+           element_count(x->shape) > 0;
+  };
+  std::vector<std::pair<const Op*, size_t>> moves;  // from the last, each with the time axis of its result
+  const Tensor* x = pick.input(0);
+  Axis time = is_plain(x) && pick.output()->has_static_shape() ? picked_axis(pick) : std::nullopt;
+  while (time && (layout::is_reshape(x->producer()) || layout::order_of(x->producer()))) {
+    const Op& move = *x->producer();
+    moves.emplace_back(&move, *time);
+    x = move.input(0);
+    time = is_plain(x) ? axis_before(move, *time) : std::nullopt;
+  }
+  const Op* gru = x->producer();
+  if (time != Axis(0) || gru->code != GRU || !gru->int_option("return_sequences")) return skip();
+  for (const Tensor* operand : gru->inputs())
+    if (operand && operand->is_variable) return skip();  // it may have changed by the time of the pick
+
+  Tensor* last = rewriter.copy(*gru, gru->inputs(), {{"return_sequences", false}})->output();
+  for (auto step = moves.rbegin(); step != moves.rend(); ++step) {
+    const auto& [move, axis] = *step;
+    const std::optional<layout::Order> order = layout::order_of(move);
+    if (!order) continue;
+    Shape shape = move->input(0)->shape;
+    shape[(*order)[axis]] = 1;
+    if (!layout::moves_no_data(shape, *order)) last = rewriter.transpose(rewriter.reshape(last, shape), *order);
+  }
+  return Outcome(rewriter.reshape(last, pick.output()->shape)).saying("the GRU gives only its last state");
+}
+
+}  // namespace
+
+Rule last_step_rule() { return {pattern::op_among({SLICE, STRIDED_SLICE, GATHER}), keep_last_step}; }
+
+}  // namespace circleopt

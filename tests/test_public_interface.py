@@ -9,7 +9,7 @@ import inspect
 from pathlib import Path
 
 import circleopt
-from circleopt import cli, pattern, testing
+from circleopt import cli, pattern, quantization, reduction, testing
 from circleopt.cli.parser import Parser
 
 LIST = Path(__file__).resolve().parents[1] / "res/stored/interface.txt"
@@ -62,6 +62,8 @@ def current():
     for module in pattern, testing:
         own = [n for n, v in vars(module).items() if is_public(n) and inspect.getmodule(v) is module]
         lines |= set(python_lines(module.__name__, module, [n for n in own if not n.startswith("pytest_")]))
+    for module in quantization, reduction:
+        lines |= set(python_lines(module.__name__, module, module.__all__))
     for command in cli.COMMANDS:
         parser = Parser(command, None, [])
         importlib.import_module(f"circleopt.cli.{command}").add_arguments(parser)

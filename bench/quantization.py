@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 
 import circleopt
-from circleopt.litert import LiteRT
+from circleopt._run.litert import LiteRT
 from circleopt.quantization import quantize_with_report
 
 MODES = ("int8", "int16", "dynamic")

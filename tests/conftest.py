@@ -1,14 +1,12 @@
 """Fixtures that all tests share."""
 
-from pathlib import Path
 from typing import NamedTuple
 
 import pytest
 
 import circleopt
 from circleopt.cli import main
-
-RES = Path(__file__).resolve().parents[1] / "res"
+from helpers import RES
 
 
 class Done(NamedTuple):

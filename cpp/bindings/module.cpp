@@ -178,7 +178,7 @@ Array from_numpy(py::handle given, TensorType type, const std::string& name, py:
   const bool is_plain = bit_width(type) >= 8;
   keep = is_plain && is_ready(given, dtype)
              ? py::reinterpret_borrow<py::object>(given)
-             : py::module_::import("circleopt.arrays").attr("convert")(given, dtype, name_of(type), quote(name));
+             : py::module_::import("circleopt._model.arrays").attr("convert")(given, dtype, name_of(type), quote(name));
   const auto array = py::reinterpret_borrow<py::array>(keep);
   Array out{type, Shape(array.shape(), array.shape() + array.ndim()), Bytes(nullptr, array.data(), array.nbytes())};
   if (type == TensorType::STRING)

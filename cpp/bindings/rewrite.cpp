@@ -98,7 +98,7 @@ class OpBuilder {
 
   Tensor* constant(py::handle given, const py::object& dtype, const Quantization* quantization, const Text& name) {
     const TensorType type =
-        to_type(dtype.is_none() ? py::module_::import("circleopt.arrays").attr("constant_dtype")(given) : dtype);
+        to_type(dtype.is_none() ? py::module_::import("circleopt._model.arrays").attr("constant_dtype")(given) : dtype);
     py::object keep;
     std::vector<Bytes> unpacked;
     StringPool strings;

@@ -25,69 +25,69 @@ __version__ = "0.1.0"
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from . import pattern as pattern
-    from .building import Builder as Builder
-    from .comparison import Comparison as Comparison
-    from .comparison import compare as compare
-    from .difference import Difference as Difference
-    from .generation import generate_samples as generate_samples
-    from .interpreter import Interpreter as Interpreter
-    from .nesting import get_nesting as get_nesting
-    from .nesting import set_nesting as set_nesting
-    from .optimizer import Result as Result
-    from .optimizer import optimize as optimize
-    from .picture import draw as draw
-    from .python_passes import Decline as Decline
-    from .python_passes import Match as Match
-    from .python_passes import PassContext as PassContext
-    from .python_passes import PassError as PassError
-    from .python_passes import register_pass as register_pass
-    from .python_passes import register_rule as register_rule
-    from .python_passes import unregister_pass as unregister_pass
+    from ._compare.comparison import Comparison as Comparison
+    from ._compare.comparison import compare as compare
+    from ._compare.difference import Difference as Difference
+    from ._inspect.picture import draw as draw
+    from ._model.building import Builder as Builder
+    from ._model.nesting import get_nesting as get_nesting
+    from ._model.nesting import set_nesting as set_nesting
+    from ._optimize.optimizer import Result as Result
+    from ._optimize.optimizer import optimize as optimize
+    from ._optimize.python_passes import Decline as Decline
+    from ._optimize.python_passes import Match as Match
+    from ._optimize.python_passes import PassContext as PassContext
+    from ._optimize.python_passes import PassError as PassError
+    from ._optimize.python_passes import register_pass as register_pass
+    from ._optimize.python_passes import register_rule as register_rule
+    from ._optimize.python_passes import unregister_pass as unregister_pass
+    from ._optimize.report import Event as Event
+    from ._optimize.report import Report as Report
+    from ._optimize.verification import VerificationError as VerificationError
+    from ._run.generation import generate_samples as generate_samples
+    from ._run.interpreter import Interpreter as Interpreter
+    from ._run.samples import load_samples as load_samples
     from .quantization import quantize as quantize
     from .quantization import smooth as smooth
     from .recipes import chef as chef
     from .recipes import to_recipe as to_recipe
     from .reduction import Reduction as Reduction
     from .reduction import reduce as reduce
-    from .report import Event as Event
-    from .report import Report as Report
     from .rules import RuleCheck as RuleCheck
     from .rules import check as check
-    from .samples import load_samples as load_samples
-    from .verification import VerificationError as VerificationError
 
 _MODULES = {
-    "Builder": "building",
-    "Comparison": "comparison",
-    "Decline": "python_passes",
-    "Difference": "difference",
-    "Event": "report",
-    "Interpreter": "interpreter",
-    "Match": "python_passes",
-    "PassContext": "python_passes",
-    "PassError": "python_passes",
+    "Builder": "_model.building",
+    "Comparison": "_compare.comparison",
+    "Decline": "_optimize.python_passes",
+    "Difference": "_compare.difference",
+    "Event": "_optimize.report",
+    "Interpreter": "_run.interpreter",
+    "Match": "_optimize.python_passes",
+    "PassContext": "_optimize.python_passes",
+    "PassError": "_optimize.python_passes",
     "Reduction": "reduction",
-    "Report": "report",
-    "Result": "optimizer",
+    "Report": "_optimize.report",
+    "Result": "_optimize.optimizer",
     "RuleCheck": "rules",
-    "VerificationError": "verification",
+    "VerificationError": "_optimize.verification",
     "check": "rules",
     "chef": "recipes",
-    "compare": "comparison",
-    "draw": "picture",
-    "generate_samples": "generation",
-    "get_nesting": "nesting",
-    "load_samples": "samples",
-    "optimize": "optimizer",
+    "compare": "_compare.comparison",
+    "draw": "_inspect.picture",
+    "generate_samples": "_run.generation",
+    "get_nesting": "_model.nesting",
+    "load_samples": "_run.samples",
+    "optimize": "_optimize.optimizer",
     "pattern": "pattern",
     "quantize": "quantization",
     "reduce": "reduction",
-    "register_pass": "python_passes",
-    "register_rule": "python_passes",
-    "set_nesting": "nesting",
+    "register_pass": "_optimize.python_passes",
+    "register_rule": "_optimize.python_passes",
+    "set_nesting": "_model.nesting",
     "smooth": "quantization",
     "to_recipe": "recipes",
-    "unregister_pass": "python_passes",
+    "unregister_pass": "_optimize.python_passes",
 }
 
 __all__ = [

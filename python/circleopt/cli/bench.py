@@ -13,14 +13,14 @@ from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
+from .._compare.comparison import RUNTIMES
 from .._core import Error, Model, load, printable
-from ..comparison import RUNTIMES
-from ..generation import generate_samples
-from ..interpreter import Interpreter
-from ..litert import LiteRT
-from ..samples import iterate_samples
-from ..table import table
-from ..timing import time_by_operator, time_side_by_side
+from .._run.generation import generate_samples
+from .._run.interpreter import Interpreter
+from .._run.litert import LiteRT
+from .._run.samples import iterate_samples
+from .._run.timing import time_by_operator, time_side_by_side
+from .._support.table import table
 from .parser import Parser, at_least
 from .terminal import print_json, print_lines, warn
 

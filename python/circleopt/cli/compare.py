@@ -9,10 +9,10 @@ examples:
 
 from argparse import Namespace
 
+from .._compare.comparison import compare
+from .._compare.error_plot import check_plot_path
 from .._core import load
-from ..comparison import compare
-from ..error_plot import check_plot_path
-from ..generation import DEFAULT_COUNT
+from .._run.generation import DEFAULT_COUNT
 from .parser import Parser, at_least
 from .terminal import paint, print_json, print_lines
 

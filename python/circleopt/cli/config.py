@@ -6,7 +6,7 @@ import os
 import string
 
 from .._core import Error, suggestion
-from ..entries import quoted
+from .._support.wording import quoted
 from .parser import Parser
 
 _SECTION = "one-optimize"

@@ -9,8 +9,8 @@ examples:
 from argparse import Namespace
 
 from .._core import load, printable
-from ..picture import draw
-from ..summary import graph_data, summarize, summary_lines
+from .._inspect.picture import draw
+from .._inspect.summary import graph_data, summarize, summary_lines
 from .parser import Parser
 from .terminal import print_json, print_lines
 

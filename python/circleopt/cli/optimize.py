@@ -14,8 +14,9 @@ import warnings
 
 from .. import _core
 from .._core import Error
-from ..optimizer import TARGETS, Plan
-from ..report import count_line, plural
+from .._optimize.pipeline import TARGETS, Pipeline
+from .._optimize.report import count_line
+from .._support.wording import plural
 from .pass_flags import add_pass_flags, excluded_passes, selected_passes
 from .terminal import complain, paint, print_json, print_lines, warn
 
@@ -23,7 +24,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from argparse import Namespace
 
-    from ..report import Report
+    from .._optimize.report import Report
     from .parser import Parser
 
 
@@ -64,23 +65,23 @@ def run(args: Namespace) -> int:
         warnings.simplefilter("ignore")
     file_format = _format_of(args)
     passes, options = selected_passes(args)
-    plan = Plan(passes, int(args.O1), options, args.target or file_format, excluded_passes(args))
-    if file_format == "tflite" and plan.target in ("circle", "onert-micro"):
-        raise Error(f"--target {plan.target} needs an OUT that ends in .circle")
+    pipeline = Pipeline(passes, int(args.O1), options, args.target or file_format, excluded_passes(args))
+    if file_format == "tflite" and pipeline.target in ("circle", "onert-micro"):
+        raise Error(f"--target {pipeline.target} needs an OUT that ends in .circle")
 
     original = _core.load(args.input)
     size_before = os.path.getsize(args.input)
     model = original.copy() if args.verify else original
-    report = plan.apply(model)
+    report = pipeline.apply(model)
     failure = None
     if args.strict and report.declined_loops:
         loops = {(event.subgraph, event.tensor) for event in report.declined_loops}
         failure = f"--strict: {plural(len(loops), 'loop')} declined"
     elif args.verify:
-        from ..verification import VerificationError, verify_result
+        from .._optimize.verification import VerificationError, verify_result
 
         try:
-            verify_result(original, model, plan, report, args.samples, args.tolerance, args.seed)
+            verify_result(original, model, pipeline, report, args.samples, args.tolerance, args.seed)
         except VerificationError as error:
             failure = str(error)
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import argparse
 
 from .. import _core
-from ..pass_reference import describe_parameter, describe_pass
-from ..report import effect_note
+from .._optimize.pass_reference import describe_parameter, describe_pass
+from .._optimize.report import effect_note
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ def add_plugin_flag(parser: Parser) -> None:
         "--plugin", action="append", metavar="FILE", help="a Python file or module that registers passes of its own"
     )
     for name in parser.values_of("--plugin"):
-        from ..python_passes import load_plugin
+        from .._optimize.python_passes import load_plugin
 
         load_plugin(name)
 

@@ -12,9 +12,10 @@ import os
 from argparse import Namespace
 
 from .._core import Error, format_of_path, load, printable
+from .._optimize.report import count_line
+from .._support.wording import plural
 from ..quantization import quantize_with_report
 from ..quantization.feeding import CalibrationSamples
-from ..report import count_line, plural
 from .parser import Parser
 from .terminal import complain, paint, print_json, print_lines
 

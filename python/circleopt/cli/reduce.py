@@ -17,14 +17,14 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from .._core import Error, format_of_path, load, printable, write_contents
-from ..entries import quoted
-from ..generation import generate_samples
-from ..optimizer import TARGETS
+from .._optimize.pipeline import TARGETS
+from .._optimize.report import count_line
+from .._run.generation import generate_samples
+from .._support.wording import quoted
 from ..recipes import to_recipe
 from ..reduction import MODES, CommandFails, DiffersFromLiteRT, PassesChangeValues, Reduction, reduce
 from ..reduction.case import save_samples
 from ..reduction.checks import DEFAULT_TIMEOUT, Check
-from ..report import count_line
 from . import INTERRUPTED
 from .parser import Parser
 from .pass_flags import add_pass_flags, selected_passes

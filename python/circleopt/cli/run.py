@@ -10,13 +10,13 @@ from argparse import Namespace
 import numpy as np
 
 from .._core import Error, load, printable
-from ..arrays import Array
-from ..entries import find_entry
-from ..generation import generate_samples
-from ..interpreter import Interpreter
-from ..progress import progress
-from ..report import plural
-from ..samples import iterate_samples, save_arrays
+from .._model.arrays import Array
+from .._model.entries import find_entry
+from .._run.generation import generate_samples
+from .._run.interpreter import Interpreter
+from .._run.samples import iterate_samples, save_arrays
+from .._support.progress import progress
+from .._support.wording import plural
 from .parser import Parser, at_least
 from .terminal import print_json, warn
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 from .._core import Model, Operator, Tensor
-from ..arrays import Array
-from ..interpreter import Interpreter
+from .._model.arrays import Array
+from .._run.interpreter import Interpreter
 from .encoding import Range
 from .feeding import Feed
 from .layers import Layer, is_real_constant, layer_of

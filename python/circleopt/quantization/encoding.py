@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._core import Quantization
-from ..arrays import Array
+from .._model.arrays import Array
 
 # For a tensor that was always zero. Any scale would do that the kernels' fixed-point multipliers can take.
 _LEAST_SPAN = 1e-9

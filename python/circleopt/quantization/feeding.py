@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from .._core import Error, Model, Signature, Tensor, suggestion
-from ..arrays import Array, to_stored
-from ..entries import Entry, all_entries, quoted
-from ..interpreter import Interpreter
-from ..progress import Progress
-from ..samples import Samples, iterate_samples
+from .._model.arrays import Array, to_stored
+from .._model.entries import Entry, all_entries
+from .._run.interpreter import Interpreter
+from .._run.samples import Samples, iterate_samples
+from .._support.progress import Progress
+from .._support.wording import quoted
 
 CalibrationSamples = Samples | Mapping[str, Samples]
 State = Mapping[str, str]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._core import Operator, Tensor
-from ..arrays import Array
+from .._model.arrays import Array
 from .encoding import along
 from .operators import is_real
 

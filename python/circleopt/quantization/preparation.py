@@ -1,8 +1,8 @@
 """Before quantization: recurrent layers become plain operators, and all weights plain float constants."""
 
 from .._core import Error, Model, Operator
-from ..arrays import to_real
-from ..optimizer import Plan
+from .._model.arrays import to_real
+from .._optimize.pipeline import Pipeline
 from .operators import is_real
 from .respelling import respell
 
@@ -43,7 +43,7 @@ def prepare(original: Model, target: str | None, is_integer: bool) -> tuple[Mode
     passes = list(_PASSES)
     if (is_integer or target != "tflite") and codes & {"WHILE", "GRU"}:
         passes += ["fuse_gru", "unroll_while", "lower_tensor_list"]
-    report = Plan(passes, target="tflite").apply(model)
+    report = Pipeline(passes, target="tflite").apply(model)
     notes = [str(event) for event in report.warnings]
     if "WHILE" in {op.code for op in model.operators}:
         notes += [str(event) for event in report.declined_loops]
@@ -53,7 +53,7 @@ def prepare(original: Model, target: str | None, is_integer: bool) -> tuple[Mode
     if target != "tflite":
         lowered = model.copy()
         try:
-            Plan(target="tflite-micro").apply(lowered)
+            Pipeline(target="tflite-micro").apply(lowered)
             model = lowered
         except Error as error:
             if target:

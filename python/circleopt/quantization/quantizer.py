@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from .._core import Error, Model, Operator, Tensor, share_equal_data
-from ..entries import all_entries, quoted, require_model
+from .._model.entries import all_entries, require_model
+from .._support.wording import quoted
 from .calibration import Statistics
 from .feeding import CalibrationSamples, Feed, State, find_links
 from .operators import is_real, missing_kernel

@@ -4,8 +4,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
 from .._core import Operator, printable
-from ..entries import quoted
-from ..report import plural
+from .._support.wording import plural, quoted
 
 
 class FloatOperatorWarning(UserWarning):

@@ -5,9 +5,9 @@ from collections.abc import Hashable
 import numpy as np
 
 from .._core import Model, Operator, Quantization, Signature, Subgraph, Tensor, TensorSpec
-from ..arrays import Array
-from ..entries import all_entries
-from ..progress import progress
+from .._model.arrays import Array
+from .._model.entries import all_entries
+from .._support.progress import progress
 from .calibration import Statistics
 from .encoding import ZERO, Encoding, along, channel_scales, encode_channels, other_axes
 from .layers import Layer, is_real_constant

@@ -4,7 +4,8 @@ import math
 from collections.abc import Hashable, Iterable
 
 from .._core import Error, Model, Operator, Tensor, suggestion
-from ..entries import all_entries, quoted
+from .._model.entries import all_entries
+from .._support.wording import quoted
 from .calibration import Statistics
 from .layers import is_real_constant
 from .operators import RULES, Kind, missing_kernel, real_operands, real_results

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from .._core import Error, Model, Operator, Tensor, share_equal_data
-from ..arrays import Array
-from ..entries import require_model
+from .._model.arrays import Array
+from .._model.entries import require_model
 from .calibration import Statistics
 from .encoding import along
 from .feeding import CalibrationSamples, Feed, State

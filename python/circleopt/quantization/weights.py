@@ -3,8 +3,8 @@
 from collections.abc import Hashable
 
 from .._core import Model, Operator, Quantization, Tensor, TensorSpec
-from ..progress import progress
-from ..report import plural
+from .._support.progress import progress
+from .._support.wording import plural
 from .encoding import Encoding, Range, along, channel_scales, encode_channels
 from .layers import Layer, is_real_constant, layer_of
 from .operators import real_operands

@@ -5,9 +5,9 @@ import re
 from dataclasses import dataclass
 
 from .._core import Error, Model, Subgraph, Tensor
-from ..arrays import Array
-from ..entries import find_entry
-from ..samples import save_arrays
+from .._model.arrays import Array
+from .._model.entries import find_entry
+from .._run.samples import save_arrays
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import TypeVar
 
 from .._core import Error, Model, limits
-from ..arrays import Array
-from ..entries import quoted
+from .._model.arrays import Array
+from .._support.wording import quoted
 from .case import save_sample
 from .processes import describe_exit, start, stop
 

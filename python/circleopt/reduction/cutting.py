@@ -4,10 +4,10 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from .._core import Model, Signature, Subgraph, Tensor
-from ..arrays import Array
-from ..entries import find_entry
-from ..nesting import METADATA, distinct, drop_stale
-from ..samples import shape_fits
+from .._model.arrays import Array
+from .._model.entries import find_entry
+from .._model.nesting import METADATA, distinct, drop_stale
+from .._run.samples import shape_fits
 from .case import Case, is_array, twins
 from .recording import Recorder, stand_in
 

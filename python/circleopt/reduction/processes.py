@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from .._core import Error
-from ..entries import quoted
+from .._support.wording import quoted
 
 
 def start(words: Sequence[str], output: int, *inherited: int) -> subprocess.Popen[bytes]:

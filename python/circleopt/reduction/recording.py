@@ -7,8 +7,8 @@ from contextlib import suppress
 import numpy as np
 
 from .._core import Error, Model, Operator, Subgraph, Tensor, kernel_names, limits
-from ..arrays import Array
-from ..interpreter import Interpreter
+from .._model.arrays import Array
+from .._run.interpreter import Interpreter
 from .case import Case, is_array, twins
 
 Call = dict[Tensor, Array]  # one run of the subgraph. It lacks what the interpreter could not compute

@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from .._core import Error, Model
-from ..arrays import Array
-from ..entries import find_entry
-from ..generation import generate_samples
-from ..nesting import METADATA
-from ..progress import Progress
-from ..report import plural
-from ..samples import Samples, load_samples
+from .._model.arrays import Array
+from .._model.entries import find_entry
+from .._model.nesting import METADATA
+from .._run.generation import generate_samples
+from .._run.samples import Samples, load_samples
+from .._support.progress import Progress
+from .._support.wording import plural
 from .bypassing import Bypasses
 from .case import Case
 from .cutting import Cutter, Piece, copy_interface

@@ -10,14 +10,14 @@ from functools import partial
 from multiprocessing.connection import Connection
 from typing import Any
 
+from .._compare.comparison import Comparison, compare
 from .._core import Error, Model, limits
-from ..arrays import Array
-from ..comparison import Comparison, compare
-from ..entries import find_entry
-from ..litert import LiteRT
-from ..optimizer import Plan
-from ..python_passes import load_plugin
-from ..verification import with_one_interface
+from .._model.arrays import Array
+from .._model.entries import find_entry
+from .._optimize.pipeline import Pipeline
+from .._optimize.python_passes import load_plugin
+from .._optimize.verification import with_one_interface
+from .._run.litert import LiteRT
 
 
 def _differ(comparison: Comparison) -> bool:
@@ -42,9 +42,9 @@ def against_litert(model: Model, sample: list[Array], tolerance: float | None) -
     return "the values differ from LiteRT's" if _differ(comparison) else None
 
 
-def after_passes(model: Model, sample: list[Array], plan: Plan, tolerance: float | None) -> str | None:
+def after_passes(model: Model, sample: list[Array], pipeline: Pipeline, tolerance: float | None) -> str | None:
     optimized = model.copy()
-    reference, optimized = with_one_interface(model, optimized, plan.apply(optimized))
+    reference, optimized = with_one_interface(model, optimized, pipeline.apply(optimized))
     comparison = compare(reference, optimized, [sample], tolerance=tolerance, signature=find_entry(reference).key)
     if comparison.problem:
         return "the passes give a model that does not run"
@@ -59,7 +59,7 @@ def _set_up(
     for plugin in plugins:
         load_plugin(plugin)
     if question == "passes":
-        return partial(after_passes, plan=Plan(**settings["plan"]), tolerance=settings["tolerance"])
+        return partial(after_passes, pipeline=Pipeline(**settings["pipeline"]), tolerance=settings["tolerance"])
     import ai_edge_litert.interpreter  # noqa: F401 (here, so that its time is not counted against the first run)
 
     return partial(against_litert, **settings)

@@ -1,0 +1,1 @@
+"""Deciding whether two models compute the same values."""

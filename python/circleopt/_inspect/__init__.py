@@ -1,0 +1,1 @@
+"""Describing a model, as text, as data and as a picture."""

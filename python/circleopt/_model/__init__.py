@@ -1,0 +1,1 @@
+"""A model as Python sees it: its entry points, its arrays, and building one."""

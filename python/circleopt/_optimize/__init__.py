@@ -1,0 +1,1 @@
+"""Running passes: the pipeline, its report, passes written in Python, and verification."""

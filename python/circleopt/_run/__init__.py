@@ -1,0 +1,1 @@
+"""Running a model: the runtimes, and the samples that they are given."""

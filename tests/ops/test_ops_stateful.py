@@ -1,0 +1,140 @@
+"""LSTM, RNN and SVDF against LiteRT, over several calls, so that their state counts."""
+
+import numpy as np
+import pytest
+
+import circleopt
+from helpers.layers import Layer, Operand, assert_like_litert, assert_same, constant, variable
+
+BATCH, STEPS, WIDTH, CELLS = 2, 4, 5, 8
+VARIANTS = ["plain", "coupled", "peephole", "projection", "norm", "coupled peephole projection norm clip"]
+
+
+def lstm(variant, kind, time_major=False, type="UNIDIRECTIONAL_SEQUENCE_LSTM", options="activation: TANH"):
+    integer = kind == "integer"
+    # LiteRT's integer peepholes go wrong unless there are as many outputs as cells.
+    outputs = 6 if "projection" in variant and not (integer and "peephole" in variant) else CELLS
+
+    def matrix(*shape):
+        return constant(shape, span=(-0.6, 0.6)) if kind == "float" else constant(shape, "INT8", 0.005)
+
+    def bias(size):
+        return constant((size,), "INT32", 1e-4) if integer else constant((size,), span=(-0.5, 0.5))
+
+    def gates(operand, present=True, count=4):
+        return [operand if present and (gate or "coupled" not in variant) else None for gate in range(count)]
+
+    shape = (BATCH, WIDTH) if type == "LSTM" else (STEPS, BATCH, WIDTH) if time_major else (BATCH, STEPS, WIDTH)
+    state = ("INT8", 1 / 128, 3) if integer else ()
+    operands = [
+        Operand(shape, "INT8", 0.02, -7) if integer else Operand(shape),
+        *gates(matrix(CELLS, WIDTH)),
+        *gates(matrix(CELLS) if "diagonal" in variant else matrix(CELLS, outputs)),
+        *gates(constant((CELLS,), "INT16", 2e-5) if integer else matrix(CELLS), "peephole" in variant, 3),
+        *gates(bias(CELLS)),
+        *([matrix(outputs, CELLS), bias(outputs)] if "projection" in variant else [None, None]),
+        variable((BATCH, outputs), *state),
+        variable((BATCH, CELLS), *(("INT16", 2**-11) if integer else ())),
+        *gates(constant((CELLS,), "INT16", 4e-5) if integer else constant((CELLS,)), "norm" in variant),
+    ]
+    options += " cell_clip: 0.8 proj_clip: 0.4" * ("clip" in variant)
+    options += " time_major: true" * time_major + " asymmetric_quantize_inputs: true" * (kind == "asymmetric")
+    options += " diagonal_recurrent_tensors: true" * ("diagonal" in variant)
+    inner = [Operand((0,), "INT16", 2**-12)] * 4 + [Operand((0,), *state)] if integer else []
+    return Layer(type, operands, options, [Operand(None, *state)], inner)
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+@pytest.mark.parametrize("kind", ["float", "symmetric", "asymmetric", "integer"])
+@pytest.mark.parametrize("time_major", [False, True])
+def test_sequence_lstm(variant, kind, time_major):
+    assert_like_litert(lstm(variant, kind, time_major))
+
+
+@pytest.mark.parametrize("variant", VARIANTS[::5])
+@pytest.mark.parametrize("kind", ["float", "symmetric", "integer"])
+def test_lstm_of_one_step(variant, kind):
+    assert_like_litert(lstm(variant, kind, type="LSTM"))
+
+
+@pytest.mark.parametrize(("variant", "activation"), [("plain", "RELU"), ("diagonal", "TANH")])
+def test_lstm_options(variant, activation):
+    assert_like_litert(lstm(variant, "float", options=f"activation: {activation}"))
+
+
+def test_reset_clears_the_state():
+    layer = lstm("plain", "integer")
+    interpreter, sample = circleopt.Interpreter(layer.model()), layer.samples()[0]
+    first = interpreter.run(sample)[0]
+    assert not np.array_equal(interpreter.run(sample)[0], first)
+    interpreter.reset()
+    assert_same(interpreter.run(sample)[0], first)
+
+
+def test_a_constant_state_is_only_a_start():
+    layer = lstm("plain", "float")
+    layer.operands[18].role = layer.operands[19].role = "constant"
+    first, second = layer.run(layer.samples(1) * 2)
+    assert_same(second[0], first[0], tolerance=0)
+
+
+def weights(kind, *shape):
+    return constant(shape, span=(-0.6, 0.6)) if kind == "float" else constant(shape, "INT8", 0.005)
+
+
+def hybrid_option(kind):
+    return " asymmetric_quantize_inputs: true" * (kind == "asymmetric")
+
+
+@pytest.mark.parametrize("kind", ["float", "symmetric", "asymmetric"])
+@pytest.mark.parametrize(
+    ("type", "shape", "options"),
+    [
+        ("RNN", (BATCH, WIDTH), "activation: RELU"),
+        ("UNIDIRECTIONAL_SEQUENCE_RNN", (BATCH, STEPS, WIDTH), "activation: TANH"),
+        ("UNIDIRECTIONAL_SEQUENCE_RNN", (STEPS, BATCH, WIDTH), "activation: RELU6 time_major: true"),
+    ],
+)
+def test_rnn(kind, type, shape, options):
+    matrices = [weights(kind, CELLS, WIDTH), weights(kind, CELLS, CELLS)]
+    operands = [Operand(shape), *matrices, constant((CELLS,)), variable((BATCH, CELLS))]
+    assert_like_litert(Layer(type, operands, options + hybrid_option(kind)))
+
+
+@pytest.mark.parametrize("kind", ["float", "symmetric", "asymmetric"])
+@pytest.mark.parametrize("rank", [1, 2])
+def test_svdf(kind, rank):
+    matrices = [weights(kind, CELLS, WIDTH), weights(kind, CELLS, 2)]
+    operands = [Operand((BATCH, WIDTH)), *matrices, constant((CELLS // rank,)), variable((BATCH, CELLS * 2))]
+    assert_like_litert(Layer("SVDF", operands, f"rank: {rank} activation: RELU" + hybrid_option(kind)))
+
+
+@pytest.mark.parametrize("rank", [1, 2])
+def test_integer_svdf(rank):
+    operands = [
+        Operand((BATCH, WIDTH), "INT8", 0.02, -7),
+        weights("integer", CELLS, WIDTH),
+        constant((CELLS, 2), "INT16", 1e-4, span=(-9000, 9000)),
+        constant((CELLS // rank,), "INT32", 2e-8, span=(-(10**7), 10**7)),
+        variable((BATCH, CELLS * 2), "INT16", 2e-4),
+    ]
+    layer = Layer("SVDF", operands, f"rank: {rank} activation: RELU", [Operand(None, "INT8", 0.03, -20)])
+    assert_like_litert(layer)
+
+
+# LiteRT's batch-major LSTM gives other values merged than apart, so the RNN alone checks that case.
+@pytest.mark.parametrize(
+    ("type", "time_major", "merges", "auxiliary"),
+    [("LSTM", 0, 0, 0), ("LSTM", 1, 1, 1), ("RNN", 0, 0, 0), ("RNN", 0, 1, 0), ("RNN", 1, 1, 1)],
+)
+def test_bidirectional(type, time_major, merges, auxiliary):
+    x, *forward = lstm("plain", "float", time_major).operands
+    backward = lstm("peephole", "float").operands[1:]
+    if type == "LSTM":
+        operands = forward[:17] + backward[:17] + forward[17:19] + backward[17:19]
+    else:
+        operands = [forward[0], forward[4], forward[11], forward[17]] * 2
+    rest = [x if auxiliary else None] + [None] * (8 if type == "LSTM" else 2)
+    options = f"activation: TANH time_major: {time_major} merge_outputs: {merges}"
+    layer = Layer(f"BIDIRECTIONAL_SEQUENCE_{type}", [x, *operands, *rest], options, [None] * (2 - merges))
+    assert_like_litert(layer)

@@ -184,9 +184,9 @@ class PassesChangeValues(_InWorker):
         timeout: float = DEFAULT_TIMEOUT,
     ) -> None:
         names = [passes] if isinstance(passes, str) else list(passes)
-        plan = {"passes": names, "level": level, "options": dict(options or {}), "target": target}
+        pipeline = {"passes": names, "level": level, "options": dict(options or {}), "target": target}
         paths = [os.fspath(plugin) for plugin in plugins]
-        super().__init__("passes", {"plan": plan, "tolerance": _checked(tolerance)}, paths, timeout)
+        super().__init__("passes", {"pipeline": pipeline, "tolerance": _checked(tolerance)}, paths, timeout)
 
 
 def _checked(tolerance: float | None) -> float | None:

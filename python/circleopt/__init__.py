@@ -32,6 +32,8 @@ if TYPE_CHECKING:
     from ._model.building import Builder as Builder
     from ._model.nesting import get_nesting as get_nesting
     from ._model.nesting import set_nesting as set_nesting
+    from ._model.streaming import Streaming as Streaming
+    from ._model.streaming import get_streaming as get_streaming
     from ._optimize.optimizer import Result as Result
     from ._optimize.optimizer import optimize as optimize
     from ._optimize.python_passes import Decline as Decline
@@ -70,6 +72,7 @@ _MODULES = {
     "Report": "_optimize.report",
     "Result": "_optimize.optimizer",
     "RuleCheck": "rules",
+    "Streaming": "_model.streaming",
     "VerificationError": "_optimize.verification",
     "check": "rules",
     "chef": "recipes",
@@ -77,6 +80,7 @@ _MODULES = {
     "draw": "_inspect.picture",
     "generate_samples": "_run.generation",
     "get_nesting": "_model.nesting",
+    "get_streaming": "_model.streaming",
     "load_samples": "_run.samples",
     "optimize": "_optimize.optimizer",
     "pattern": "pattern",

@@ -41,7 +41,9 @@ class Clips:
         stand_in = Model()
         builder = stand_in.main.builder()
         ports = {}
-        for name, tensor, axis in zip(self.entry.input_names, self.entry.inputs, self.streaming.input_axes, strict=True):
+        for name, tensor, axis in zip(
+            self.entry.input_names, self.entry.inputs, self.streaming.input_axes, strict=True
+        ):
             shape = [-1 if index == axis else size for index, size in enumerate(tensor.shape)]
             ports[name] = builder.input(tensor.name, shape, tensor.type)
             ports[name].quantization = tensor.quantization

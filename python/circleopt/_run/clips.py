@@ -70,10 +70,10 @@ class Clips:
         lengths = {array.shape[axis] for array, axis in zip(clip, axes, strict=True) if axis is not None}
         if len(lengths) > 1:
             raise Error(f"the inputs of a clip must have one length, and they have {sorted(lengths)} frames")
-        return lengths.pop()
+        return int(lengths.pop())
 
     def feed(self, call: Call, clip: Sequence[Array]) -> Iterator[Sequence[Array]]:
-        """Gives the outputs of each call, without the states. Those start as zeros, and go from each call to the next."""
+        """Gives the outputs of each call, without the states. Those start as zeros, and go from call to call."""
         streaming, length = self.streaming, self.length(clip)
         states = [to_stored(np.zeros(tensor.shape), tensor) for tensor, _ in streaming.states]
         for start in range(0, length, streaming.frames):

@@ -8,14 +8,13 @@
 #include "mutate_model.h"
 #include "pipeline/pipeline.h"
 #include "recurrent/recognize/layers.h"
+#include "rewrite/unroll_limit.h"
 #include "targets/obstacles.h"
 
 using namespace circleopt;
 using namespace circleopt::fuzz;
 
 namespace {
-
-constexpr Target kTargets[] = {Target::kCircle, Target::kOnertMicro, Target::kTflite, Target::kTfliteMicro};
 
 std::unique_ptr<Model> load(const uint8_t* data, size_t size) {
   const std::string_view input = as_text(data, size), identifier = size < 8 ? "" : input.substr(4, 4);
@@ -61,20 +60,22 @@ std::vector<std::string> inactive_passes(const Model& model) {
 }
 
 Context any_settings(const Model& model, Dice& dice) {
-  Context context{.level = 1, .options = {{"unroll_limit", "400"}}};
+  Context context{.level = 1};
+  context.options.set_value(kUnrollLimit, int64_t{400});
   if (!model.description.ends_with("77")) context.excluded = inactive_passes(model);  // one may make work for another
   if (!model.description.starts_with("fuzz ")) return context;
   context.level = dice.one_in(2);
-  if (!dice.one_in(3)) context.target = dice.pick(kTargets);
+  if (!dice.one_in(3)) context.requested_target = dice.pick(all_targets());
   const size_t rarity = size_t{2} << dice.below(3);
   for (const Pass* pass : all_passes()) {
-    const auto own = [&](const Parameter& parameter) { return parameter.name == pass->name; };
-    if (std::any_of(pass->parameters.begin(), pass->parameters.end(), own)) {
-      if (dice.one_in(12)) accepted([&] { context.options[pass->name] = any_value(*pass, model, dice); });
+    const auto own = [&](const OptionSpec* option) { return option->name == pass->name; };
+    if (std::any_of(pass->options.begin(), pass->options.end(), own)) {
+      if (dice.one_in(12))
+        accepted([&] { context.options.set(find_option(pass->name), any_value(*pass, model, dice)); });
     } else if (dice.one_in(rarity) && !std::count(context.excluded.begin(), context.excluded.end(), pass->name)) {
       context.named.push_back(pass->name);
-      for (const Parameter& parameter : pass->parameters)
-        if (parameter.value_name.empty() && dice.one_in(2)) context.options[parameter.name] = "true";
+      for (const OptionSpec* option : pass->options)
+        if (option->value_name.empty() && dice.one_in(2)) context.options.set(*option, "true");
     }
   }
   return context;
@@ -120,7 +121,7 @@ void inspect(const Model& original, Dice& dice) {
   const auto model = original.clone();
   infer_shapes(*model);
   find_recurrent_layers(*model);
-  find_obstacles(*model, dice.pick(kTargets));
+  find_obstacles(*model, *dice.pick(all_targets()));
 }
 
 }  // namespace
@@ -130,7 +131,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     const auto model = load(data, size);
     Dice dice(std::hash<std::string>()(model->description));
     Context context = any_settings(*model, dice);
-    const Dialect dialect = context.targets_tflite() || dice.one_in(4) ? Dialect::kTflite : Dialect::kCircle;
+    const Dialect dialect = dice.one_in(4) ? Dialect::kTflite : context.target().dialect;
     if (dice.one_in(4)) accepted([&] { inspect(*model, dice); });
     run(*model, dice);
     optimize(*model, context);

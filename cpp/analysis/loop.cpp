@@ -7,6 +7,7 @@
 #include "analysis/shapes.h"
 #include "ir/constants.h"
 #include "ops/control/tensor_list.h"
+#include "support/decline.h"
 
 namespace circleopt {
 namespace {
@@ -92,9 +93,9 @@ Loop::Copy::~Copy() {
 Loop::Loop(const Op& op)
     : op_(op), condition_(*op.callees.at(0)), body_(*op.callees.at(1)), roles_(op.inputs().size()) {
   for (size_t i = 0; i < roles_.size(); ++i) {
-    if (!op.input(i)->ranked) fail("the rank of its operand ", quote(op.input(i)->name), " is not known");
+    if (!op.input(i)->ranked) decline("the rank of its operand ", quote(op.input(i)->name), " is not known");
     for (const Graph* graph : {condition_.graph, body_.graph})
-      check(position(*graph, graph->inputs()[i]) == i, "one tensor stands for two of its operands");
+      require(position(*graph, graph->inputs()[i]) == i, "one tensor stands for two of its operands");
     if (skip_copies(body().outputs()[i]) == body().inputs()[i]) roles_[i].kind = Kind::kInvariant;
   }
   specialize(*condition_.graph);
@@ -102,13 +103,13 @@ Loop::Loop(const Op& op)
   settle_shapes();
   for (size_t i = 0; i < roles_.size(); ++i) roles_[i] = role_of(i);
   for (const Op* inner : condition_.graph->ops())
-    if (!is_pure(*inner)) fail("its condition uses ", inner->name(), ", which may read or change state");
+    if (!is_pure(*inner)) decline("its condition uses ", inner->name(), ", which may read or change state");
   trips_ = trips_allowed(condition_.graph->outputs()[0], 0);
   bypass_no_op_guards();
   for (size_t i = 0; i < roles_.size(); ++i)  // now that the counters are known
     if (roles_[i].kind == Kind::kCarried) roles_[i] = as_stacked(i).value_or(roles_[i]);
   for (const Role& role : roles_)
-    check(std::abs(role.index.at(std::max<int64_t>(trips_, 0))) <= kLargestCount, "one of its counters may overflow");
+    require(std::abs(role.index.at(std::max<int64_t>(trips_, 0))) <= kLargestCount, "one of its counters may overflow");
 }
 
 void Loop::specialize(Graph& graph) const {
@@ -132,7 +133,7 @@ void Loop::settle_shapes() {
       Shape& shape = body().inputs()[i]->shape;
       const Tensor& next = *body().outputs()[i];
       if (!next.ranked || next.rank() != shape.size())
-        fail("the rank of ", quote(op_.input(i)->name), " changes in the loop");
+        decline("the rank of ", quote(op_.input(i)->name), " changes in the loop");
       for (size_t axis = 0; axis < shape.size(); ++axis) {
         if (shape[axis] == next.shape[axis] || shape[axis] != op_.input(i)->shape[axis]) continue;
         shape[axis] = body().model().new_symbol();
@@ -235,27 +236,27 @@ std::optional<Progression> Loop::progression(const Graph& graph, const Tensor* t
 int64_t Loop::trips_allowed(const Tensor* condition, int depth) const {
   using enum BuiltinOperator;
   const Op* test = condition->producer();
-  check(test && test->is_checked && element_count(condition->shape) == 1 && depth < kDeepestCondition,
-        "its condition does not compare a counter with a limit");
+  require(test && test->is_checked && element_count(condition->shape) == 1 && depth < kDeepestCondition,
+          "its condition does not compare a counter with a limit");
   if (test->code == LOGICAL_AND) {
     const int64_t a = trips_allowed(test->input(0), depth + 1), b = trips_allowed(test->input(1), depth + 1);
-    check(a == b || (a >= 0 && b >= 0), "its condition has two limits, and which comes first is not known");
+    require(a == b || (a >= 0 && b >= 0), "its condition has two limits, and which comes first is not known");
     return std::min(a, b);
   }
   const bool less = test->code == LESS || test->code == LESS_EQUAL;
   if (!less && test->code != GREATER && test->code != GREATER_EQUAL)
-    fail("its condition is ", test->name(), ", not a comparison of a counter with a limit");
+    decline("its condition is ", test->name(), ", not a comparison of a counter with a limit");
   const Tensor *low = test->input(less ? 0 : 1), *high = test->input(less ? 1 : 0);
   const int64_t inclusive = test->code == LESS_EQUAL || test->code == GREATER_EQUAL;
   const auto from = progression(*condition_.graph, low), to = progression(*condition_.graph, high);
   if (from && to) {
     const int64_t distance = to->first - from->first + inclusive, speed = from->stride - to->stride;
     if (distance <= 0) return 0;
-    check(speed > 0 && distance <= kLargestCount, "its counter never reaches its limit");
+    require(speed > 0 && distance <= kLargestCount, "its counter never reaches its limit");
     return (distance + speed - 1) / speed;
   }
-  check(from && from->stride == 1 && from->first == inclusive && is_symbol(known_scalar(high)),
-        "its number of steps depends on the data: it is neither a constant nor the length of an input");
+  require(from && from->stride == 1 && from->first == inclusive && is_symbol(known_scalar(high)),
+          "its number of steps depends on the data: it is neither a constant nor the length of an input");
   return known_scalar(high);
 }
 

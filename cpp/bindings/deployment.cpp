@@ -23,11 +23,11 @@ py::tuple survey(const Model& original) {
   py::list layers;
   for (const RecurrentLayer& layer : find_recurrent_layers(*model)) layers.append(describe(layer));
   py::dict targets;
-  for (Target target : {Target::kCircle, Target::kOnertMicro, Target::kTflite, Target::kTfliteMicro}) {
+  for (const Target* target : all_targets()) {
     py::list found;
-    for (const Obstacle& obstacle : find_obstacles(*model, target))
+    for (const Obstacle& obstacle : find_obstacles(*model, *target))
       found.append(py::dict("what"_a = Text(obstacle.what), "count"_a = obstacle.count));
-    targets[py::cast(name_of(target))] = found;
+    targets[py::cast(target->name)] = found;
   }
   return py::make_tuple(layers, targets);
 }

@@ -4,6 +4,7 @@
 #include "bindings/bindings.h"
 #include "ir/constants.h"
 #include "ops/core/op.h"
+#include "rewrite/target.h"
 #include "simd/kernels.h"
 #include "support/limits.h"
 
@@ -16,6 +17,7 @@ std::vector<void (*)(py::module_&)>& registered() {
 }
 
 PyObject* error_type = nullptr;
+PyObject* target_error_type = nullptr;
 
 void raise_error(const char* message) {
   const auto words = py::reinterpret_steal<py::object>(
@@ -32,6 +34,10 @@ void translate(std::exception_ptr thrown) {
     error.set_error();
   } catch (const std::bad_alloc&) {
     raise_error("out of memory");
+  } catch (const TargetError& error) {
+    const py::object raised = py::handle(target_error_type)(Text(error.what()));
+    raised.attr("obstacles") = Text(error.obstacles);
+    PyErr_SetObject(target_error_type, raised.ptr());
   } catch (const std::exception& error) {
     raise_error(error.what());
   }
@@ -220,6 +226,10 @@ PYBIND11_MODULE(_core, m) {
   m.doc() = "The C++ core of circleopt.";
   error_type = PyErr_NewExceptionWithDoc("circleopt.Error", "Anything that the user can mend.", nullptr, nullptr);
   m.attr("Error") = py::handle(error_type);
+  target_error_type = PyErr_NewExceptionWithDoc("circleopt.TargetError",
+                                                "The target cannot run the model. `obstacles` says what is in the way.",
+                                                error_type, nullptr);
+  m.attr("TargetError") = py::handle(target_error_type);
   py::register_local_exception_translator(translate);
   set_interrupt_hook(check_signals);
 

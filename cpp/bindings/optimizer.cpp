@@ -16,14 +16,14 @@ struct Running {
 };
 
 py::tuple run_optimizer(Model& model, const std::vector<Text>& named, const std::vector<Text>& excluded, int level,
-                        const std::map<std::string, Text>& options, const std::optional<Text>& target, int64_t fuel) {
+                        const OptionValues& options, const std::optional<Text>& target, int64_t fuel) {
   editing::check_editable(model);
   Context context;
   for (const Text& name : named) context.named.push_back(find_pass(name).name);
   for (const Text& name : excluded) context.excluded.push_back(find_pass(name).name);
   context.level = level;
-  context.options = {options.begin(), options.end()};
-  if (target) context.target = parse_target(*target);
+  context.options = options;
+  if (target) context.requested_target = &find_target(*target);
   context.fuel = fuel;
   {
     const Running running;
@@ -48,22 +48,34 @@ struct PassInfo {
         effect(kEffects[static_cast<int>(pass.effect)]),
         stage(kStages[static_cast<int>(pass.stage)]),
         in_o1(pass.in_o1),
-        parameters(pass.parameters),
-        aliases(pass.aliases) {}
+        aliases(pass.aliases) {
+    for (const OptionSpec* option : pass.options) parameters.push_back(*option);
+    for (const Guard* guard : pass.guards) guards.emplace_back(guard->condition);
+  }
 
   std::string name, help, effect, stage;
   bool in_o1;
-  std::vector<Parameter> parameters;
-  std::vector<std::string> aliases;
+  std::vector<OptionSpec> parameters;
+  std::vector<std::string> aliases, guards;
 };
 
 const RegisterBindings kBindings([](py::module_& m) {
-  py::class_<Parameter>(m, "Parameter", "A pass's setting: a flag on the command line, and a key of `options`.")
-      .def_readonly("name", &Parameter::name)
-      .def_readonly("value_name", &Parameter::value_name)
-      .def_readonly("default", &Parameter::default_value)
-      .def_readonly("help", &Parameter::help)
-      .def_readonly("repeats", &Parameter::repeats);
+  py::class_<OptionSpec>(m, "Parameter", "A pass's setting: a flag on the command line, and a key of `options`.")
+      .def_readonly("name", &OptionSpec::name)
+      .def_readonly("value_name", &OptionSpec::value_name)
+      .def_readonly("default", &OptionSpec::default_text)
+      .def_readonly("help", &OptionSpec::help)
+      .def_readonly("repeats", &OptionSpec::repeats);
+  py::class_<OptionValues>(m, "OptionValues", "The options of one optimization, parsed.")
+      .def(py::init())
+      .def("set", [](OptionValues& self, const Text& name, const Text& value) { self.set(find_option(name), value); });
+  m.def("find_option", [](const Text& name) { return find_option(name); });
+  m.def("find_target", [](const Text& name) { return find_target(name).name; });
+  m.def("target_names", [] {
+    std::vector<std::string> names;
+    for (const Target* target : all_targets()) names.push_back(target->name);
+    return names;
+  });
   py::class_<PassInfo>(m, "PassInfo", "A pass, as the registry describes it.")
       .def_readonly("name", &PassInfo::name)
       .def_readonly("help", &PassInfo::help)
@@ -72,6 +84,7 @@ const RegisterBindings kBindings([](py::module_& m) {
       .def_readonly("in_o1", &PassInfo::in_o1)
       .def_readonly("parameters", &PassInfo::parameters)
       .def_readonly("aliases", &PassInfo::aliases)
+      .def_readonly("guards", &PassInfo::guards)
       .def("__repr__", [](const PassInfo& pass) { return text("<Pass ", pass.name, ": ", pass.help, ">"); });
   m.def(
       "passes",

@@ -323,6 +323,10 @@ void bind_patterns(py::module_& m) {
       });
 }
 
+py::object target_name(const Context& context) {
+  return context.requested_target ? py::cast(context.requested_target->name) : py::none();
+}
+
 // `rewrite(operators, captures, builder, target)` gives (kind, values, message).
 Rule python_rule(Pattern pattern, py::function function, bool may_retype) {
   const auto rewrite = [shared = share(std::move(function))](const Match& match, Rewriter& rewriter) -> Outcome {
@@ -334,9 +338,7 @@ Rule python_rule(Pattern pattern, py::function function, bool may_retype) {
     const std::shared_ptr<void> expiry(nullptr, [&](void*) { builder->expire(); });
     py::dict captures;
     for (const auto& [name, tensor] : match.captures()) captures[py::cast(name)] = handle(graph, tensor);
-    const auto& target = rewriter.context.target;
-    const py::tuple answer =
-        (*shared)(handles(graph, match.ops()), captures, builder, target ? py::cast(name_of(*target)) : py::none());
+    const py::tuple answer = (*shared)(handles(graph, match.ops()), captures, builder, target_name(rewriter.context));
     const auto kind = answer[0].cast<std::string>();
     const Text message = answer[2].cast<Text>();
     if (kind == "skip") return rewriter.replacements.empty() ? skip() : edited().saying(message);
@@ -351,8 +353,7 @@ auto python_run(std::string name, py::function function) {
   return [name, shared = share(std::move(function))](Model& model, Context& context) {
     if (context.fuel == 0) return;
     const py::gil_scoped_acquire gil;
-    const py::list events =
-        (*shared)(held(model, &model), context.target ? py::cast(name_of(*context.target)) : py::none());
+    const py::list events = (*shared)(held(model, &model), target_name(context));
     for (py::handle event : events) {
       const auto [kind, op, message] = event.cast<std::tuple<std::string, const Op*, Text>>();
       if (kind == "changed") context.changed(name, op, message);
@@ -392,10 +393,15 @@ const RegisterBindings kBindings([](py::module_& m) {
   bind_builder(m);
   bind_patterns(m);
   m.def("register_pass", register_pass);
-  m.def("unregister_pass", [](const Text& name) { check_no_optimization_runs(), unregister_pass(name); });
+  m.def("unregister_pass", [](const Text& name) {
+    check_no_optimization_runs();
+    unregister_pass(name);
+  });
   m.def("edit_count", editing::edit_count);
-  m.def("check_replacement",
-        [](const Op& root, const Tensor& value) { check_member(root.graph(), &value), check_ready(value, &root); });
+  m.def("check_replacement", [](const Op& root, const Tensor& value) {
+    check_member(root.graph(), &value);
+    check_ready(value, &root);
+  });
 });
 
 }  // namespace

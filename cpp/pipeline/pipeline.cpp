@@ -7,45 +7,30 @@
 #include "format/format.h"
 #include "format/profile_tables.h"
 #include "ir/verify.h"
+#include "passes/shared_passes.h"
 #include "rewrite/driver.h"
-#include "targets/targets.h"
+#include "targets/legalize/legalizer.h"
+#include "targets/versions.h"
 
 namespace circleopt {
 namespace {
 
 using Stage = Pass::Stage;
 
-constexpr std::string_view kCleanUp = "eliminate_dead_subgraph";
 constexpr int kMaxRounds = 200;
 
-// Spells the names as the registry does, and adds the passes that an option of their own name selects.
+// Spells the names as the registry does.
 void resolve_names(Context& context) {
   check(context.level == 0 || context.level == 1, "the level is 0 or 1, not ", context.level);
   for (std::string& name : context.named) name = find_pass(name).name;
   for (std::string& name : context.excluded) name = find_pass(name).name;
-  std::vector<std::string> known;
-  for (const Pass* pass : all_passes()) {
-    for (const Parameter& parameter : pass->parameters) {
-      known.push_back(parameter.name);
-      if (parameter.name == pass->name && context.options.contains(pass->name) && !context.is_named(pass->name))
-        context.named.push_back(pass->name);
-    }
-  }
-  for (const auto& option : context.options)
-    if (!std::count(known.begin(), known.end(), option.first))
-      fail("there is no option ", quote(option.first), suggestion(option.first, known));
-}
-
-bool is_in_level(const Pass& pass, const Context& context) {
-  return context.level >= 1 && pass.in_o1 && !std::count(context.excluded.begin(), context.excluded.end(), pass.name);
 }
 
 class Pipeline {
  public:
   Pipeline(Model& model, Context& context) : model_(model), context_(context) {
     for (const Pass* pass : all_passes())
-      if (pass->name != kCleanUp && (context.is_named(pass->name) || is_in_level(*pass, context)))
-        passes_.push_back(pass);
+      if (pass != &*kEliminateDeadSubgraph && context.is_selected(*pass)) passes_.push_back(pass);
     std::stable_sort(passes_.begin(), passes_.end(), [](auto* a, auto* b) { return a->priority > b->priority; });
   }
 
@@ -54,15 +39,10 @@ class Pipeline {
     run_stage(Stage::kPrepare);
     settle({Stage::kRecognize, Stage::kUnroll, Stage::kSimplify});
     clean_up();
-    const size_t before_lowering = events().size();
-    lower_to_target(model_, context_);
-    if (changed_since(before_lowering)) {
-      infer_shapes(model_);
+    if (lower()) {
       settle({Stage::kSimplify});
       // Simplifying may have made what the target lacks; if not, lowering again only repeats its warnings.
-      const size_t before_repeat = events().size();
-      lower_to_target(model_, context_);
-      if (changed_since(before_repeat)) infer_shapes(model_);
+      lower();
     }
     clean_up();
     run_stage(Stage::kFinish);
@@ -72,30 +52,19 @@ class Pipeline {
  private:
   std::vector<Event>& events() { return context_.report.events; }
 
-  bool changed_since(size_t first) {
-    return std::any_of(events().begin() + first, events().end(),
-                       [](const Event& event) { return event.kind == Event::Kind::kChanged; });
+  bool lower() {
+    const size_t before = context_.change_count;
+    lower_to_target(model_, context_);
+    return context_.change_count != before;
   }
 
-  void clean_up() { find_pass(kCleanUp).run(model_, context_); }
+  void clean_up() { kEliminateDeadSubgraph->run(model_, context_); }
 
   bool run_stage(Stage stage) {
     std::vector<const Pass*> passes;
     std::copy_if(passes_.begin(), passes_.end(), std::back_inserter(passes),
                  [&](auto* p) { return p->stage == stage; });
-    bool changed = false;
-    for (const Pass* pass : passes) {
-      if (!pass->run || context_.fuel == 0) continue;
-      const size_t first = events().size();
-      pass->run(model_, context_);
-      if (!changed_since(first)) continue;
-      changed = true;
-      verify(model_);
-      infer_shapes(model_);
-    }
-    if (!apply_rules(model_, passes, context_)) return changed;
-    infer_shapes(model_);
-    return true;
+    return run_passes(model_, passes, context_);
   }
 
   // Repeats the stages until none changes anything. What a stage declined before its last sweep is out of date.
@@ -166,7 +135,7 @@ std::vector<Bytes> export_model(const Model& model, Dialect dialect, Report& rep
   const std::unique_ptr<Model> copy = model.clone();
   Context context;
   if (needs_lowering) {
-    context.target = Target::kTflite;
+    context.requested_target = &default_target(dialect);
     optimize(*copy, context);
   } else {
     assign_versions(*copy);

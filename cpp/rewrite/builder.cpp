@@ -5,6 +5,7 @@
 
 #include "analysis/shapes.h"
 #include "ops/core/op.h"
+#include "support/decline.h"
 
 namespace circleopt {
 namespace {
@@ -130,7 +131,7 @@ Tensor* Builder::ints(const std::vector<int64_t>& values) {
 
 Tensor* Builder::ints(const std::vector<int64_t>& values, Shape shape, TensorType type) {
   if (type == TensorType::INT64) return constant(type, std::move(shape), Bytes::adopt(values));
-  for (int64_t value : values) check(value >= INT32_MIN && value <= INT32_MAX, value, " does not fit INT32");
+  for (int64_t value : values) require(value >= INT32_MIN && value <= INT32_MAX, value, " does not fit INT32");
   return constant(type, std::move(shape), Bytes::adopt(std::vector<int32_t>(values.begin(), values.end())));
 }
 
@@ -142,7 +143,7 @@ Tensor* Builder::reshape(Tensor* x, const Shape& shape) {
   if (x->ranked && (same_shape(x->shape, shape) ||
                     (unknown <= 1 && std::equal(x->shape.begin(), x->shape.end(), shape.begin(), shape.end(), agree))))
     return x;
-  check(unknown <= 1, "the shape ", shape, " has more than one unknown dimension");
+  require(unknown <= 1, "the shape ", shape, " has more than one unknown dimension");
   return op(OpCode::RESHAPE, {x, ints(request)}, {{"new_shape", request}});
 }
 

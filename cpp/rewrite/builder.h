@@ -7,7 +7,7 @@ namespace circleopt {
 
 using OptionList = std::initializer_list<NamedOption>;
 
-// Operands that do not fit an operator are an Error.
+// Operands that do not fit an operator are an Error. A shape or an index that no operand can express is declined.
 class Builder {
  public:
   // Inserts before `before`, or at the end. New tensors are named after `stem`.

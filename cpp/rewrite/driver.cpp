@@ -19,15 +19,20 @@ using Replacements = std::vector<std::pair<Tensor*, Tensor*>>;
 struct NamedRule {
   const Pass* pass;
   Rule rule;
+  std::vector<std::pair<const Guard*, Guard::Check>>* checks;  // of the pass's guards, unless it was named
 };
 
 // The rules of the selected passes, by the operator at their root.
 class RuleIndex {
  public:
-  explicit RuleIndex(const std::vector<const Pass*>& passes) {
-    for (const Pass* pass : passes)
-      if (pass->rules)
-        for (Rule& rule : pass->rules()) add(rules_.emplace_back(NamedRule{pass, std::move(rule)}));
+  RuleIndex(const std::vector<const Pass*>& passes, const Context& context) {
+    for (const Pass* pass : passes) {
+      if (!pass->rules) continue;
+      auto& checks = checks_.emplace_back();
+      for (const Guard* guard : pass->guards)
+        if (guard->make_check && !context.is_named(*pass)) checks.emplace_back(guard, guard->make_check());
+      for (Rule& rule : pass->rules()) add(rules_.emplace_back(NamedRule{pass, std::move(rule), &checks}));
+    }
   }
 
   bool empty() const { return rules_.empty(); }
@@ -49,6 +54,7 @@ class RuleIndex {
   }
 
   std::deque<NamedRule> rules_;
+  std::deque<std::vector<std::pair<const Guard*, Guard::Check>>> checks_;
   std::vector<const NamedRule*> by_code_[256];
 };
 
@@ -66,6 +72,15 @@ std::string mismatch(const Tensor& old, const Tensor& value, bool is_new, bool m
       return text("the result would be quantized otherwise than ", quote(old.name));
   }
   return fits ? "" : text("the result would be ", to_text(value), ", which is not provably ", to_text(old));
+}
+
+// A recorded range of floats holds for the value that it was recorded on, and for no other.
+void move_ranges(const Op& root, const Rewriter& rewriter, const Outcome& outcome) {
+  for (Tensor* tensor : rewriter.made_tensors()) {
+    if (tensor->type != TensorType::FLOAT32) continue;
+    const size_t place = std::find(outcome.values.begin(), outcome.values.end(), tensor) - outcome.values.begin();
+    tensor->quantization = root.output(place) ? root.output(place)->quantization : nullptr;
+  }
 }
 
 class Driver {
@@ -154,19 +169,27 @@ class Driver {
     if (std::string obstacle = match.obstacle(); !obstacle.empty()) return refuse(std::move(obstacle));
     const bool was_edited = graph_.is_edited;
     const size_t first_new_tensor = graph_.tensor_capacity();
-    Rewriter rewriter(match.root(), context_);
+    Rewriter rewriter(match.root(), *rule.pass, context_);
     Outcome outcome = skip();
+    std::string declined;
     try {
       outcome = rule.rule.rewrite(match, rewriter);
-      if (outcome.kind == Outcome::Kind::kReplace || outcome.kind == Outcome::Kind::kEdited)
+      if (outcome.kind != Outcome::Kind::kSkip) {
+        for (const auto& [guard, check] : *rule.checks)
+          if (const std::string why = check(match, rewriter); !why.empty()) rewriter.hold_back(*guard, why);
+        if (rule.pass->new_intermediates) move_ranges(match.root(), rewriter, outcome);
         complete(outcome, match.root(), rewriter, first_new_tensor, rule.rule.may_retype);
+      }
+    } catch (const Decline& decline) {
+      outcome = skip();
+      declined = decline.what();
     } catch (const Error& error) {
-      outcome = decline(error.what());
+      fail("the pass ", rule.pass->name, " failed on ", match.root().describe(), ": ", error.what());
     }
-    if (outcome.kind == Outcome::Kind::kDecline || outcome.kind == Outcome::Kind::kSkip) {
+    if (outcome.kind == Outcome::Kind::kSkip) {
       discard_unused(rewriter, /*all=*/true);
       graph_.is_edited = was_edited;
-      return refuse(std::move(outcome.message));
+      return refuse(std::move(declined));
     }
     commit(rule, match, rewriter, outcome, first_new_tensor);
     return true;
@@ -188,11 +211,14 @@ class Driver {
     std::vector<const Tensor*> named;
     for (auto& [old, value] : replacements) {
       const std::string fault = mismatch(*old, *value, value->id() >= first_new_tensor, may_retype);
-      check(fault.empty(), fault);
+      require(fault.empty(), fault);
       if (!old->is_output()) continue;
       if (!Graph::can_become_output(value) || std::count(named.begin(), named.end(), value)) {
         // The identity would be the root again.
-        if (built_nothing && root.code == OpCode::RESHAPE) return void(outcome = skip());
+        if (built_nothing && root.code == OpCode::RESHAPE) {
+          outcome = skip();
+          return;
+        }
         value = rewriter.identity(value);
       }
       named.push_back(value);
@@ -306,7 +332,7 @@ void erase_if_dead(Op* op) {
 }
 
 bool apply_rules(Model& model, const std::vector<const Pass*>& passes, Context& context) {
-  const RuleIndex rules(passes);
+  const RuleIndex rules(passes, context);
   if (rules.empty()) return false;
   // Callers go first, so a subgraph whose loop has just been fused is not visited.
   const std::vector<Graph*> entries = model.entry_graphs();
@@ -318,6 +344,20 @@ bool apply_rules(Model& model, const std::vector<const Pass*>& passes, Context& 
     for (const Op* op = graph->first(); op; op = op->next()) live.insert(op->callees.begin(), op->callees.end());
   }
   return changed;
+}
+
+bool run_passes(Model& model, const std::vector<const Pass*>& passes, Context& context) {
+  const size_t at_start = context.change_count;
+  for (const Pass* pass : passes) {
+    if (!pass->run || context.fuel == 0) continue;
+    const size_t before = context.change_count;
+    pass->run(model, context);
+    if (context.change_count == before) continue;
+    verify(model);
+    infer_shapes(model);
+  }
+  if (apply_rules(model, passes, context)) infer_shapes(model);
+  return context.change_count != at_start;
 }
 
 }  // namespace circleopt

@@ -1,9 +1,13 @@
-// Applies rules until none fires.
+// Runs passes: their functions over the whole model, and their rules until none fires.
 #pragma once
 
 #include "rewrite/pass.h"
 
 namespace circleopt {
+
+// The one runner of passes: each pass's `run` in turn, then all of their rules. Shapes must have been inferred, and are
+// again afterwards. Returns whether anything changed.
+bool run_passes(Model& model, const std::vector<const Pass*>& passes, Context& context);
 
 // Runs the rules of `passes` over every live subgraph, from a worklist, in time linear in the graph. Shapes must have
 // been inferred. Rules that undo each other end in an Error that names their passes. Returns whether anything changed.

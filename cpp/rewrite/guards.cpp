@@ -1,11 +1,9 @@
-// What a rewrite may do only if the user asked for its pass by name, judged by what it has built.
+#include "rewrite/guards.h"
+
 #include <algorithm>
 #include <unordered_map>
 
-#include "passes/fusion/algebra.h"
-#include "rewrite/runtimes.h"
-
-namespace circleopt::algebra {
+namespace circleopt {
 namespace {
 
 // About what an operator and its result take in a file, and so what removing one saves.
@@ -14,7 +12,7 @@ constexpr size_t kFreeBytes = 256;
 constexpr size_t kFreePart = 8;
 
 // How many tensors, in all subgraphs, store each buffer. It is counted at most once in a sweep over the model.
-class BufferUsers {
+class BufferSharing {
  public:
   bool is_shared(const Tensor& tensor) {
     if (counts_.empty())
@@ -32,18 +30,20 @@ size_t weight_bytes(const Tensor& tensor) {
   return holds_indices ? 0 : tensor.data.size();
 }
 
-void check_target(const std::vector<Op*>& matched, const Rewriter& rewriter) {
+std::string missing_kernel(const Match& match, const Rewriter& rewriter) {
+  const std::vector<Op*> matched = match.ops();
   for (const Op* made : rewriter.made_ops()) {
     const auto same_code = [&](const Op* op) { return op->code == made->code; };
-    if (!target_has(rewriter.context, made->code) && std::none_of(matched.begin(), matched.end(), same_code))
-      fail("the target has no ", made->name());
+    if (!rewriter.context.target().has_kernel(made->code) && std::none_of(matched.begin(), matched.end(), same_code))
+      return text("the target has no ", made->name());
   }
+  return "";
 }
 
-void check_growth(const std::vector<Op*>& matched, const Rewriter& rewriter, BufferUsers& buffers) {
+bool grows_weights(const std::vector<Op*>& matched, const Rewriter& rewriter, BufferSharing& buffers) {
   size_t made = 0;
   for (const Tensor* tensor : rewriter.made_tensors()) made += weight_bytes(*tensor);
-  if (made <= kFreeBytes) return;
+  if (made <= kFreeBytes) return false;
   std::vector<const Tensor*> read;
   size_t allowed = kFreeBytes;
   for (const Op* op : matched) {
@@ -55,48 +55,25 @@ void check_growth(const std::vector<Op*>& matched, const Rewriter& rewriter, Buf
   }
   const auto is_matched = [&](const Use& use) { return std::count(matched.begin(), matched.end(), use.op) > 0; };
   for (const Tensor* tensor : read) {
-    if (made <= allowed) return;
+    if (made <= allowed) return false;
     if (!tensor->is_output() && std::all_of(tensor->uses().begin(), tensor->uses().end(), is_matched) &&
         !buffers.is_shared(*tensor))
       allowed += weight_bytes(*tensor);
   }
-  check(made <= allowed,
-        "it would add weights to the model, as when shared ones are copied; name the pass to allow it");
+  return made > allowed;
 }
 
-// A recorded range of floats holds for the value that it was recorded on, and for no other.
-void move_ranges(const Op& root, const Rewriter& rewriter, const Outcome& outcome) {
-  for (Tensor* tensor : rewriter.made_tensors()) {
-    if (tensor->type != TensorType::FLOAT32) continue;
-    const size_t place = std::find(outcome.values.begin(), outcome.values.end(), tensor) - outcome.values.begin();
-    tensor->quantization = root.output(place) ? root.output(place)->quantization : nullptr;
-  }
-}
-
-Pass restrained(Pass pass) {
-  pass.rules = [name = pass.name, plain_rules = pass.rules] {
-    std::vector<Rule> rules = plain_rules();
-    const auto buffers = std::make_shared<BufferUsers>();
-    for (Rule& rule : rules) {
-      rule.rewrite = [name, buffers, rewrite = rule.rewrite](const Match& match, Rewriter& rewriter) {
-        Outcome outcome = rewrite(match, rewriter);
-        if (outcome.kind != Outcome::Kind::kReplace) return outcome;
-        if (!rewriter.context.is_named(name)) {
-          const std::vector<Op*> matched = match.ops();
-          check_target(matched, rewriter);
-          check_growth(matched, rewriter, *buffers);
-        }
-        move_ranges(match.root(), rewriter, outcome);
-        return outcome;
-      };
-    }
-    return rules;
+Guard::Check growth_check() {
+  return [buffers = BufferSharing()](const Match& match, const Rewriter& rewriter) mutable -> std::string {
+    const bool grows = grows_weights(match.ops(), rewriter, buffers);
+    return grows ? "it would add weights to the model, as when shared ones are copied" : "";
   };
-  return pass;
 }
 
 }  // namespace
 
-RegisterRules::RegisterRules(Pass pass) : RegisterPass(restrained(std::move(pass))) {}
+constinit const Guard kTargetHasKernels = {"the target has no kernel for the result",
+                                           []() -> Guard::Check { return missing_kernel; }};
+constinit const Guard kWeightsDoNotGrow = {"the weights would grow", growth_check};
 
-}  // namespace circleopt::algebra
+}  // namespace circleopt

@@ -1,29 +1,25 @@
 #include "rewrite/pass.h"
 
 #include <algorithm>
-#include <charconv>
-#include <iterator>
 
 namespace circleopt {
 namespace {
 
-constexpr std::string_view kTargetNames[] = {"circle", "onert-micro", "tflite", "tflite-micro"};
+using Registry = std::map<std::string, std::shared_ptr<const Pass>, std::less<>>;
 
-std::map<std::string, Pass, std::less<>>& registry() {
-  static auto& passes = *new std::map<std::string, Pass, std::less<>>;  // never freed: passes may hold Python objects
+Registry& registry() {
+  static auto& passes = *new Registry;  // never freed: passes may hold Python objects
   return passes;
 }
 
-std::string replaced(std::string_view name, char from, char to) {
-  std::string out(name);
-  std::replace(out.begin(), out.end(), from, to);
-  return out;
+bool lists(const std::vector<std::string>& names, std::string_view name) {
+  return std::count(names.begin(), names.end(), name);
 }
 
 const Pass* lookup(std::string_view name) {
-  if (const auto found = registry().find(name); found != registry().end()) return &found->second;
+  if (const auto found = registry().find(name); found != registry().end()) return found->second.get();
   for (const auto& entry : registry())
-    if (std::count(entry.second.aliases.begin(), entry.second.aliases.end(), name)) return &entry.second;
+    if (lists(entry.second->aliases, name)) return entry.second.get();
   return nullptr;
 }
 
@@ -39,34 +35,17 @@ void record(Report& report, Event::Kind kind, std::string_view pass, const Op* o
 
 }  // namespace
 
-std::string_view name_of(Target target) { return kTargetNames[static_cast<int>(target)]; }
-
-Target parse_target(std::string_view name) {
-  const auto* found = std::find(std::begin(kTargetNames), std::end(kTargetNames), replaced(name, '_', '-'));
-  if (found != std::end(kTargetNames)) return static_cast<Target>(found - kTargetNames);
-  fail("there is no target ", quote(name), "; the targets are circle, onert-micro, tflite and tflite-micro");
+bool Context::is_named(const Pass& pass) const {
+  const auto selects = [&](const OptionSpec* option) { return option->name == pass.name && options.is_given(*option); };
+  return lists(named, pass.name) || std::any_of(pass.options.begin(), pass.options.end(), selects);
 }
 
-bool Context::is_named(std::string_view pass) const { return std::count(named.begin(), named.end(), pass); }
+bool Context::is_in_level(const Pass& pass) const { return level >= 1 && pass.in_o1 && !lists(excluded, pass.name); }
 
-std::string Context::option(std::string_view name) const {
-  if (const auto given = options.find(std::string(name)); given != options.end()) return given->second;
-  for (const auto& entry : registry())
-    for (const Parameter& parameter : entry.second.parameters)
-      if (parameter.name == name) return parameter.default_value;
-  fail("there is no option ", quote(name));
-}
-
-int64_t Context::int_option(std::string_view name) const {
-  const std::string digits = option(name);
-  int64_t value = 0;
-  const auto [end, fault] = std::from_chars(digits.data(), digits.data() + digits.size(), value);
-  check(fault == std::errc() && end == digits.data() + digits.size(), "option ", name, " takes an integer, not ",
-        quote(digits));
-  return value;
-}
+bool Context::is_selected(const Pass& pass) const { return is_named(pass) || is_in_level(pass); }
 
 void Context::changed(std::string_view pass, const Op* op, std::string message) {
+  ++change_count;
   if (fuel > 0) --fuel;
   record(report, Event::Kind::kChanged, pass, op, std::move(message));
 }
@@ -79,28 +58,45 @@ void Context::warn(std::string_view pass, const Op* op, std::string message) {
   record(report, Event::Kind::kWarning, pass, op, std::move(message));
 }
 
-Rewriter::Rewriter(Op& root, Context& context)
-    : Builder(root.graph(), &root, root.output() ? root.output()->name : ""), context(context) {}
+Rewriter::Rewriter(Op& root, const Pass& pass, Context& context)
+    : Builder(root.graph(), &root, root.output() ? root.output()->name : ""), pass(pass), context(context) {}
 
-RegisterPass::RegisterPass(Pass pass) {
-  check(!lookup(pass.name), "there is already a pass ", quote(pass.name));
-  const std::string name = pass.name;
-  registry().emplace(name, std::move(pass));
+void Rewriter::hold_back(const Guard& guard, const std::string& reason) const {
+  check(std::count(pass.guards.begin(), pass.guards.end(), &guard), "it does not list its guard: ", guard.condition);
+  require(context.is_named(pass), reason, "; naming --", pass.name, " forces it");
+}
+
+RegisterPass::RegisterPass(Pass pass) : pass_(std::make_shared<const Pass>(std::move(pass))) {
+  check(!lookup(pass_->name), "there is already a pass ", quote(pass_->name));
+  registry().emplace(pass_->name, pass_);
 }
 
 void unregister_pass(std::string_view name) { registry().erase(std::string(find_pass(name).name)); }
 
 std::vector<const Pass*> all_passes() {
   std::vector<const Pass*> passes;
-  for (const auto& entry : registry()) passes.push_back(&entry.second);
+  for (const auto& entry : registry()) passes.push_back(entry.second.get());
   return passes;
 }
 
 const Pass& find_pass(std::string_view name) {
-  if (const Pass* pass = lookup(replaced(name, '-', '_'))) return *pass;
+  std::string spelled(name);
+  std::replace(spelled.begin(), spelled.end(), '-', '_');
+  if (const Pass* pass = lookup(spelled)) return *pass;
   std::vector<std::string> names;
   for (const auto& entry : registry()) names.push_back(entry.first);
   fail("there is no pass ", quote(name), suggestion(name, names));
+}
+
+const OptionSpec& find_option(std::string_view name) {
+  std::vector<std::string> names;
+  for (const auto& entry : registry()) {
+    for (const OptionSpec* option : entry.second->options) {
+      if (option->name == name) return *option;
+      names.push_back(option->name);
+    }
+  }
+  fail("no pass has the option ", quote(name), suggestion(name, names));
 }
 
 }  // namespace circleopt

@@ -1,14 +1,30 @@
-// What TFLite Micro's reference kernels take. Some of what they do not take gives wrong numbers, and no error.
+// tflite-micro: what TFLite Micro's kernels take. Some of what they do not take gives wrong numbers, and no error.
 #include <algorithm>
 
 #include "ir/constants.h"
-#include "targets/obstacles.h"
+#include "targets/microcontroller.h"
 
 namespace circleopt {
 namespace {
 
 using enum BuiltinOperator;
 using enum TensorType;
+
+constexpr size_t kMaxConcatenated = 10;
+
+// clang-format off
+constexpr OpCode kOperators[] = {
+    ABS, ADD, ADD_N, ARG_MAX, ARG_MIN, ASSIGN_VARIABLE, AVERAGE_POOL_2D, BATCH_MATMUL, BATCH_TO_SPACE_ND,
+    BROADCAST_ARGS, BROADCAST_TO, CALL_ONCE, CAST, CEIL, CONCATENATION, CONV_2D, COS, CUMSUM, CUSTOM,
+    DEPTHWISE_CONV_2D, DEPTH_TO_SPACE, DEQUANTIZE, DIV, DYNAMIC_UPDATE_SLICE, ELU, EMBEDDING_LOOKUP, EQUAL, EXP,
+    EXPAND_DIMS, FILL, FLOOR, FLOOR_DIV, FLOOR_MOD, FULLY_CONNECTED, GATHER, GATHER_ND, GREATER, GREATER_EQUAL,
+    HARD_SWISH, IF, L2_NORMALIZATION, L2_POOL_2D, LEAKY_RELU, LESS, LESS_EQUAL, LOG, LOGICAL_AND, LOGICAL_NOT,
+    LOGICAL_OR, LOGISTIC, LOG_SOFTMAX, MAXIMUM, MAX_POOL_2D, MEAN, MINIMUM, MIRROR_PAD, MUL, NEG, NOT_EQUAL, PACK,
+    PAD, PADV2, PRELU, QUANTIZE, READ_VARIABLE, REDUCE_ALL, REDUCE_MAX, REDUCE_MIN, RELU, RELU6, RESHAPE,
+    RESIZE_BILINEAR, RESIZE_NEAREST_NEIGHBOR, REVERSE_V2, ROUND, RSQRT, SELECT_V2, SHAPE, SIN, SLICE, SOFTMAX,
+    SPACE_TO_BATCH_ND, SPACE_TO_DEPTH, SPLIT, SPLIT_V, SQRT, SQUARE, SQUARED_DIFFERENCE, SQUEEZE, STRIDED_SLICE, SUB,
+    SUM, SVDF, TANH, TRANSPOSE, TRANSPOSE_CONV, UNIDIRECTIONAL_SEQUENCE_LSTM, UNPACK, VAR_HANDLE, WHILE, ZEROS_LIKE};
+// clang-format on
 
 template <class T>
 bool among(T value, std::initializer_list<T> values) {
@@ -120,8 +136,7 @@ std::string unsupported_form(const Op& op, const Tensor& x) {
   if (!op.is_checked) return "";
   switch (op.code) {
     case CONCATENATION:
-      if (const size_t maximum = max_concatenated(Target::kTfliteMicro); op.inputs().size() > maximum)
-        return text("more than ", maximum, " inputs");
+      if (op.inputs().size() > kMaxConcatenated) return text("more than ", kMaxConcatenated, " inputs");
       for (const Tensor* part : op.inputs())
         if (!same_quantization(*part, *op.output())) return "parts that are quantized differently";
       return "";
@@ -154,13 +169,34 @@ bool has_custom_kernel(std::string_view code) {
          among<std::string_view>(code, {"CIRCULAR_BUFFER", "ethos-u", "TFLite_Detection_PostProcess"});
 }
 
-}  // namespace
-
-std::string tflite_micro_limit(const Op& op) {
+std::string form_limit(const Op& op) {
+  if (op.code == WHILE) return "WHILE is a loop";
+  if (std::string why = operand_limit(op); !why.empty()) return why;
   if (op.code == CUSTOM) return has_custom_kernel(op.custom_code) ? "" : printable(op.name()) + " has no kernel";
   const Tensor* x = data_operand(op);
   const std::string form = x ? unsupported_form(op, *x) : "";
   return form.empty() ? form : text(op.code, " has no kernel for ", form);
 }
 
+void warn_of_signatures(Legalizer& legalizer) {
+  if (legalizer.model.entry_graphs().size() <= 1) return;
+  legalizer.context.warn(kLoweringName, nullptr,
+                         "TFLite Micro runs subgraph 0 alone, and may crash on a model that has other signatures; "
+                         "in Python, model.main.extract() gives one without them");
+}
+
+const RegisterTarget kTarget({
+    .name = "tflite-micro",
+    .dialect = Dialect::kTflite,
+    .can = {.dynamic_shapes = false,
+            .float16_weights = false,
+            .int64_arithmetic = false,
+            .int32_gather = false,
+            .max_concatenated = kMaxConcatenated},
+    .kernels = [](OpCode code) { return std::count(std::begin(kOperators), std::end(kOperators), code) > 0; },
+    .form_limit = form_limit,
+    .lowering = {refuse_unknown_dimensions, warn_of_signatures, legalize_for_microcontroller},
+});
+
+}  // namespace
 }  // namespace circleopt

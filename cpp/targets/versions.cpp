@@ -1,7 +1,7 @@
 // Operator versions, as TFLite's converter gives them. A runtime refuses a version that is newer than its kernel.
 #include <algorithm>
 
-#include "targets/targets.h"
+#include "targets/versions.h"
 
 namespace circleopt {
 namespace {

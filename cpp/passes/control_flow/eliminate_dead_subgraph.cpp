@@ -1,6 +1,7 @@
 #include <unordered_set>
 
 #include "ir/verify.h"
+#include "passes/shared_passes.h"
 #include "rewrite/pass.h"
 
 namespace circleopt {
@@ -19,7 +20,9 @@ void run(Model& model, Context& context) {
   model.remove_graphs(dead);
 }
 
-const RegisterPass kPass({
+}  // namespace
+
+const RegisterPass kEliminateDeadSubgraph({
     .name = "eliminate_dead_subgraph",
     .help = "Remove the subgraphs that neither subgraph 0 nor a signature reaches; it always runs.",
     .in_o1 = true,
@@ -28,5 +31,4 @@ const RegisterPass kPass({
     .run = run,
 });
 
-}  // namespace
 }  // namespace circleopt

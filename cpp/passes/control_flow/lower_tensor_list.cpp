@@ -9,6 +9,8 @@
 #include "ir/constants.h"
 #include "ir/verify.h"
 #include "ops/control/tensor_list.h"
+#include "passes/priority.h"
+#include "passes/shared_passes.h"
 #include "rewrite/driver.h"
 
 namespace circleopt {
@@ -71,14 +73,14 @@ void collect_ops(List& list, const std::unordered_set<const Graph*>& called_by_f
     const size_t count = operand_count(*op);
     if (!count || op->inputs().size() != count || op->outputs().size() != 1 ||
         std::count(op->inputs().begin(), op->inputs().end(), nullptr))
-      fail("the list is used by ", op->name(), ", which has no form on tensors here");
+      decline("the list is used by ", op->name(), ", which has no form on tensors here");
     for (const Tensor* operand : op->inputs())
-      if (operand->is_variable) fail(quote(operand->name), " is a variable, which may change meanwhile");
+      if (operand->is_variable) decline(quote(operand->name), " is a variable, which may change meanwhile");
     list.ops.push_back(op);
   };
   for (const Tensor* tensor : list.tensors) {
-    check(called_by_flow.contains(&tensor->graph()) || !(tensor->is_input() || tensor->is_output()),
-          "the list is an input or output of the model");
+    require(called_by_flow.contains(&tensor->graph()) || !(tensor->is_input() || tensor->is_output()),
+            "the list is an input or output of the model");
     if (tensor->producer()) add(tensor->producer());
     for (const Use& use : tensor->uses()) add(use.op);
   }
@@ -93,28 +95,29 @@ void find_item(List& list) {
     const bool whole = op->is_custom(kListFromTensor);
     if (!whole && !op->is_custom(kListSetItem)) continue;
     const Tensor& given = *op->input(whole ? 0 : 2);
-    check(given.ranked && given.rank() >= whole && bit_width(given.type) >= 8 && !given.is_quantized(),
-          "its items are not plain tensors of a known rank");
+    require(given.ranked && given.rank() >= whole && bit_width(given.type) >= 8 && !given.is_quantized(),
+            "its items are not plain tensors of a known rank");
     const Shape shape(given.shape.begin() + whole, given.shape.end());
     if (!found) {
       list.type = given.type;
       list.item = shape;
       found = true;
     }
-    check(given.type == list.type && shapes_fit(shape, list.item), "its items differ in type or shape");
+    require(given.type == list.type && shapes_fit(shape, list.item), "its items differ in type or shape");
     for (size_t i = 0; i < shape.size(); ++i)
       if (shape[i] < 0) list.item[i] = kUnknown;
   }
-  check(found, "nothing is put into the list");
-  check(is_static(list.item) || !reserved || !read_singly, "its items may differ in shape");
+  require(found, "nothing is put into the list");
+  require(is_static(list.item) || !reserved || !read_singly, "its items may differ in shape");
   for (const Op* op : list.ops) {
     const bool reads = op->is_custom(kListGetItem) || op->is_custom(kListStack);
     const bool makes = op->is_custom(kListReserve) || op->is_custom(kListFromTensor);
-    check(op->output()->type == (reads ? list.type : TensorType::VARIANT), "it is read as another type than it holds");
-    check(makes || op->input(0)->type == TensorType::VARIANT, "an operand that should be the list is not");
+    require(op->output()->type == (reads ? list.type : TensorType::VARIANT),
+            "it is read as another type than it holds");
+    require(makes || op->input(0)->type == TensorType::VARIANT, "an operand that should be the list is not");
     if (op->is_custom(kListStack) || op->is_custom(kListFromTensor)) continue;
-    check(op->input(1)->type == TensorType::INT32 && element_count(op->input(1)->shape) == 1,
-          "an index is not one INT32");
+    require(op->input(1)->type == TensorType::INT32 && element_count(op->input(1)->shape) == 1,
+            "an index is not one INT32");
   }
 }
 
@@ -162,15 +165,15 @@ void run(Model& model, Context& context) {
   lower_tensor_lists(model, context, "lower_tensor_list", /*static_only=*/false);
 }
 
-const RegisterPass kPass({
+}  // namespace
+
+const RegisterPass kLowerTensorList({
     .name = "lower_tensor_list",
     .help = "Turn the Flex tensor-list operators into builtins, in any loop.",
     .stage = Pass::Stage::kUnroll,
-    .priority = 10,
+    .priority = priority::kTensorLists,
     .run = run,
 });
-
-}  // namespace
 
 void lower_tensor_lists(Model& model, Context& context, std::string_view pass, bool static_only) {
   const std::vector<Graph*> graphs = reachable_graphs(model.entry_graphs());
@@ -187,7 +190,7 @@ void lower_tensor_lists(Model& model, Context& context, std::string_view pass, b
     try {
       collect_ops(list, called_by_flow);
       find_item(list);
-    } catch (const Error& error) {
+    } catch (const Decline& error) {
       if (!static_only) context.declined(pass, origin, error.what());
       continue;
     }

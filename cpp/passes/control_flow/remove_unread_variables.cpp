@@ -3,6 +3,7 @@
 
 #include "analysis/effects.h"
 #include "ir/verify.h"
+#include "passes/shared_passes.h"
 #include "rewrite/editing.h"
 #include "rewrite/pass.h"
 
@@ -86,11 +87,12 @@ void run(Model& model, Context& context) {
       if (op->code == CALL_ONCE && op->is_checked && op->callees[0]->op_count() == 0) graph->erase(op);
 }
 
-const RegisterPass kPass({
+}  // namespace
+
+const RegisterPass kRemoveUnreadVariables({
     .name = kName,
     .help = "Remove the resource variables that no output depends on, such as the seeds of Keras 3's dropout.",
     .run = run,
 });
 
-}  // namespace
 }  // namespace circleopt

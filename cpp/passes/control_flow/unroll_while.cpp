@@ -5,6 +5,8 @@
 #include "analysis/loop.h"
 #include "ir/constants.h"
 #include "passes/control_flow/lower_tensor_list.h"
+#include "passes/shared_passes.h"
+#include "rewrite/unroll_limit.h"
 #include "support/limits.h"
 
 namespace circleopt {
@@ -26,7 +28,8 @@ class Unroller {
         entries_(values_.size()) {}
 
   Outcome run() {
-    const int64_t trips = loop_.trips(), limit = rewriter_.context.int_option("unroll_limit");
+    const int64_t trips = loop_.trips();
+    const int64_t limit = rewriter_.context.options[kUnrollLimit];
     if (trips < 0) return decline("its length is not known: fix it with --input_shape");
     for (const Tensor* tensor : loop_.body().tensors())
       if (tensor->is_variable) return decline("its body has the variable tensor ", quote(tensor->name));
@@ -101,7 +104,8 @@ class Unroller {
     if (!tensor) return nullptr;
     Tensor*& value = values_[tensor->id()];
     if (value) return value;
-    check(!tensor->quantization || !tensor->quantization->scales, "its body has weights that are quantized by blocks");
+    require(!tensor->quantization || !tensor->quantization->scales,
+            "its body has weights that are quantized by blocks");
     is_invariant_[tensor->id()] = true;
     return value = rewriter_.tensor(*tensor);
   }
@@ -178,15 +182,15 @@ std::vector<Rule> rules() {
   return {{pattern::op(OpCode::WHILE).with_quantized(), unroll, /*may_retype=*/true}};
 }
 
-const RegisterPass kPass({
+}  // namespace
+
+const RegisterPass kUnrollWhile({
     .name = kName,
     .help = "Replace a WHILE loop whose number of steps is static by those steps, which share their constants.",
     .stage = Pass::Stage::kUnroll,
-    .parameters = {{"unroll_limit", "OPERATORS", "20000",
-                    "The most operators that unrolling one loop or GRU may make."}},
+    .options = {&kUnrollLimit},
     .rules = rules,
     .run = [](Model& model, Context& context) { lower_tensor_lists(model, context, kName, /*static_only=*/true); },
 });
 
-}  // namespace
 }  // namespace circleopt

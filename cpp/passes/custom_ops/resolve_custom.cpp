@@ -13,7 +13,7 @@ bool flag_of(const Op& op, std::string_view name) {
 Outcome resolve_add(const Match& match, Rewriter& rewriter) {
   const Op& sum = match.root();
   const TensorType type = sum.output()->type;
-  const bool wide_will_do = type == TensorType::INT64 && rewriter.context.target == Target::kTflite;
+  const bool wide_will_do = type == TensorType::INT64 && rewriter.context.target().can.int64_arithmetic;
   if (type != TensorType::FLOAT32 && type != TensorType::INT32 && !wide_will_do)
     return decline("not every runtime has an ADD of ", type);
   std::vector<Tensor*> terms = sum.inputs();
@@ -73,37 +73,46 @@ Outcome resolve_broadcast(const Match& match, Rewriter& rewriter) {
   return rewriter.op(BROADCAST_TO, match.root().inputs());
 }
 
-const RegisterRules kAdd({
+const RegisterPass kAdd({
     .name = "resolve_customop_add",
     .help = "Replace the custom operator AddV2 by ADD, and drop a broadcast before it that ADD does by itself.",
     .in_o1 = true,
+    .guards = kArithmeticGuards,
+    .new_intermediates = true,
     .rules = one_rule([] { return custom("AddV2"); }, resolve_add),
 });
 
-const RegisterRules kBatchMatMul({
+const RegisterPass kBatchMatMul({
     .name = "resolve_customop_batchmatmul",
     .help = "Replace the custom operator BatchMatMulV2 by BATCH_MATMUL.",
     .in_o1 = true,
+    .guards = kArithmeticGuards,
+    .new_intermediates = true,
     .rules = one_rule([] { return custom("BatchMatMulV2"); }, resolve_batch_matmul),
 });
 
-const RegisterRules kMatMul({
+const RegisterPass kMatMul({
     .name = "resolve_customop_matmul",
     .help = "Replace the custom operator MatMul by FULLY_CONNECTED, with the transposes that it needs.",
     .in_o1 = true,
+    .guards = kArithmeticGuards,
+    .new_intermediates = true,
     .rules = one_rule([] { return custom("MatMul"); }, resolve_matmul),
 });
 
-const RegisterRules kSplitV({
+const RegisterPass kSplitV({
     .name = "resolve_customop_splitv",
     .help = "Replace the custom operator SplitV by SPLIT_V.",
     .in_o1 = true,
+    .guards = kArithmeticGuards,
+    .new_intermediates = true,
     .rules = one_rule([] { return custom("SplitV", {any(), any(), any()}).with_quantized(); }, resolve_split),
 });
 
-const RegisterRules kFormer({
+const RegisterPass kFormer({
     .name = "resolve_former_customop",
     .help = "Replace a custom operator that has since become a builtin: BroadcastTo.",
+    .new_intermediates = true,
     .rules = one_rule([] { return custom("BroadcastTo").with_quantized(); }, resolve_broadcast),
 });
 

@@ -21,7 +21,7 @@ int64_t place(const Window& window, int64_t position, int64_t tap) {
 
 // A constant of `rank` dimensions that holds 0, step, 2 * step, ... along the first.
 Tensor* ramp(Builder& builder, int64_t count, int64_t step, size_t rank) {
-  check(count <= kMaxTableEntries, "the image is too large for tables of its indices");
+  require(count <= kMaxTableEntries, "the image is too large for tables of its indices");
   std::vector<int64_t> values(count);
   for (int64_t i = 0; i < count; ++i) values[i] = i * step;
   Shape shape(rank, 1);
@@ -46,10 +46,10 @@ Tensor* windows_of(Builder& builder, Tensor* image, const Window& y, const Windo
 Tensor* indices_of_maxima(Builder& builder, Tensor* image, const Window& y, const Window& x, bool counts_batch) {
   const int64_t channels = image->shape[3], taps = y.size * x.size;
   const int64_t range = element_count(image->shape, counts_batch ? 0 : 1);
-  check(range >= 0, "the sizes are not known before the model runs");
-  check(range > 0 && y.output > 0 && x.output > 0, "the result is empty");
-  check(range <= INT32_MAX && taps <= kMaxTableEntries / (y.output + x.output),
-        "the image is too large for tables of its indices");
+  require(range >= 0, "the sizes are not known before the model runs");
+  require(range > 0 && y.output > 0 && x.output > 0, "the result is empty");
+  require(range <= INT32_MAX && taps <= kMaxTableEntries / (y.output + x.output),
+          "the image is too large for tables of its indices");
   Tensor* best = builder.op(ARG_MAX, {windows_of(builder, image, y, x), builder.int_scalar(4)},
                             {{"output_type", TensorType::INT32}});
   Tensor* index = ramp(builder, channels, 1, 1);
@@ -67,6 +67,8 @@ Tensor* indices_of_maxima(Builder& builder, Tensor* image, const Window& y, cons
   return builder.op(ADD, {index, ramp(builder, image->shape[0], element_count(image->shape, 1), 4)});
 }
 
+constexpr Guard kNeedsGather = {"the target may lack a GATHER of INT32"};
+
 Outcome resolve(const Match& match, Rewriter& rewriter) {
   const Op& pool = match.root();
   Tensor* image = pool.input(0);
@@ -81,9 +83,8 @@ Outcome resolve(const Match& match, Rewriter& rewriter) {
                                 {"filter_height", sizes[1]},
                                 {"filter_width", sizes[2]}});
   if (!pool.output(1)->is_used()) return std::vector<Tensor*>{maxima, nullptr};
-  const std::optional<Target> target = rewriter.context.target;
-  if ((target == Target::kTfliteMicro || target == Target::kOnertMicro) && !rewriter.context.is_named(kName))
-    return decline("the target may lack a GATHER of INT32; name the pass to allow it");
+  if (!rewriter.context.target().can.int32_gather)
+    rewriter.hold_back(kNeedsGather, "the target may lack a GATHER of INT32");
   const Window y(padding, image->shape[1], sizes[1], strides[1]), x(padding, image->shape[2], sizes[2], strides[2]);
   Tensor* indices = indices_of_maxima(rewriter, image, y, x, options.integer("include_batch_in_index") != 0);
   if (const TensorType type = pool.output(1)->type; type != TensorType::INT32)
@@ -92,10 +93,12 @@ Outcome resolve(const Match& match, Rewriter& rewriter) {
   return std::vector<Tensor*>{maxima, indices};
 }
 
-const RegisterRules kPass({
+const RegisterPass kPass({
     .name = kName,
     .help = "Replace the custom operator MaxPoolWithArgmax by MAX_POOL_2D and an ARG_MAX over each window.",
     .in_o1 = true,
+    .guards = {&kTargetHasKernels, &kWeightsDoNotGrow, &kNeedsGather},
+    .new_intermediates = true,
     .rules = one_rule([] { return custom("MaxPoolWithArgmax"); }, resolve),
 });
 

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "passes/fusion/absorption.h"
+#include "passes/priority.h"
 
 namespace circleopt::algebra {
 namespace {
@@ -109,38 +110,45 @@ Outcome make_gamma_positive(const Match& match, Rewriter& rewriter) {
       .saying(text(negatives, " of ", channels, " values of gamma became 1e-10"));
 }
 
-const RegisterRules kMulToWeights({
+const RegisterPass kMulToWeights({
     .name = "fuse_mul_to_fullyconnected_weights",
     .help = "Move a constant factor of each channel into the weights of the FULLY_CONNECTED after it.",
     .in_o1 = true,
+    .guards = kArithmeticGuards,
+    .new_intermediates = true,
     .rules = one_rule([] { return op(FULLY_CONNECTED, {scale_of(any("x"))}).with_activation(); }, scale_into_weights),
 });
 
-const RegisterRules kAddToBias({
+const RegisterPass kAddToBias({
     .name = "fuse_add_to_fullyconnected_bias",
     .help = "Move a constant that is added to each channel into the bias of the FULLY_CONNECTED after it.",
     .in_o1 = true,
+    .guards = kArithmeticGuards,
+    .new_intermediates = true,
     .rules = one_rule([] { return op(FULLY_CONNECTED, {shift_of(any("x"))}).with_activation(); }, shift_into_bias),
 });
 
-const RegisterRules kPreactivation({
+const RegisterPass kPreactivation({
     .name = "fuse_preactivation_batchnorm",
     .help = "Move a batch normalization that precedes a RELU and a CONV_2D into the convolutions around it.",
+    .new_intermediates = true,
     .rules = preactivation_rules,
 });
 
-const RegisterRules kAsDepthwise({
+const RegisterPass kAsDepthwise({
     .name = "replace_cw_mul_add_with_depthwise_conv",
     .help = "Replace a MUL and an ADD of each channel of an image by a 1x1 DEPTHWISE_CONV_2D.",
-    .priority = -1,  // a layer that is there already takes them for less
+    .priority = priority::kNewLayer,
+    .new_intermediates = true,
     .rules = one_rule(batch_norm, as_depthwise_convolution),
 });
 
-const RegisterRules kPositiveGamma({
+const RegisterPass kPositiveGamma({
     .name = "make_batchnorm_gamma_positive",
     .help = "Replace each negative gamma in the batch normalization (MUL, then ADD) of an image by 1e-10.",
     .effect = Pass::Effect::kChangesValues,
     .stage = Pass::Stage::kPrepare,
+    .new_intermediates = true,
     .rules = one_rule([] { return (any("x") * constant("gamma") + constant("beta")).with_activation(); },
                       make_gamma_positive),
 });

@@ -40,7 +40,7 @@ size_t channel_axis(const Op& layer) {
 
 std::span<const float> weights_of(const Op& layer) {
   if (layer.code == FULLY_CONNECTED && layer.int_option("weights_format") != 0)
-    fail("the weights of ", layer.describe(), " are shuffled");
+    decline("the weights of ", layer.describe(), " are shuffled");
   return floats_of(*layer.input(1));
 }
 
@@ -50,7 +50,7 @@ Floats bias_of(const Op& layer) {
     return {values.begin(), values.end()};
   }
   const int64_t channels = layer.output()->shape.back();
-  check(channels > 0 && channels <= kMaxChannels, "the number of channels is unknown or out of range");
+  require(channels > 0 && channels <= kMaxChannels, "the number of channels is unknown or out of range");
   return Floats(channels);
 }
 
@@ -71,13 +71,13 @@ Tensor* weights_preceded_by(Builder& builder, const Op& layer, const Floats& sca
   if (all_equal(scale, 1)) return layer.input(1);
   const std::span<const float> weights = weights_of(layer);
   const Shape& shape = layer.input(1)->shape;
-  check(shape.back() % static_cast<int64_t>(scale.size()) == 0, "the ", scale.size(),
-        " channels do not line up with weights of shape ", shape);
+  require(shape.back() % static_cast<int64_t>(scale.size()) == 0, "the ", scale.size(),
+          " channels do not line up with weights of shape ", shape);
   return finite_constant(builder, scaled(weights, scale), shape);
 }
 
 bool holds_activation(const Context& context, OpCode code) {
-  return code != RMS_NORM && (code != TRANSPOSE_CONV || context.option(kFuseTransposeConvActivation) == "true");
+  return code != RMS_NORM && (code != TRANSPOSE_CONV || context.options[kFuseTransposeConvActivation]);
 }
 
 Tensor* rebuilt(Rewriter& rewriter, const Op& layer, const std::vector<Tensor*>& operands, Activation activation) {

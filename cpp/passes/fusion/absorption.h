@@ -43,7 +43,10 @@ Tensor* rebuilt(Rewriter& rewriter, const Op& layer, const std::vector<Tensor*>&
 Outcome absorb_into_layer(const Match& match, Rewriter& rewriter);
 
 // Several of ONE's backends have no TRANSPOSE_CONV with an activation, so one is made only with this setting.
-constexpr char kFuseTransposeConvActivation[] = "exp_disable_sep_transposeconv_actfunc";
+inline const Option<bool> kFuseTransposeConvActivation(
+    {"exp_disable_sep_transposeconv_actfunc", "", "false",
+     "Let passes fuse an activation into a TRANSPOSE_CONV. One that is fused already always stays so."},
+    parse_switch);
 bool holds_activation(const Context& context, OpCode code);
 
 }  // namespace circleopt::algebra

@@ -40,21 +40,21 @@ Pattern square_of(Pattern a) {
 
 void check_float(const Tensor& tensor) {
   if (tensor.type == TensorType::FLOAT32) return;
-  if (tensor.is_quantized()) fail(quote(tensor.name), " is quantized");
-  fail(quote(tensor.name), " is ", tensor.type, ", not FLOAT32");
+  if (tensor.is_quantized()) decline(quote(tensor.name), " is quantized");
+  decline(quote(tensor.name), " is ", tensor.type, ", not FLOAT32");
 }
 
 std::span<const float> floats_of(const Tensor& constant) {
   check_float(constant);
   if (const auto values = constant_floats(&constant)) {
-    if (values->empty()) fail(quote(constant.name), " is empty");
+    if (values->empty()) decline(quote(constant.name), " is empty");
     return *values;
   }
-  fail(quote(constant.name), constant.is_stored() ? " is sparse or compressed" : " is not a constant");
+  decline(quote(constant.name), constant.is_stored() ? " is sparse or compressed" : " is not a constant");
 }
 
 Tensor* finite_constant(Builder& builder, Floats values, Shape shape) {
-  check(all_finite(values), "the new constant would not be finite");
+  require(all_finite(values), "the new constant would not be finite");
   return builder.floats(std::move(values), std::move(shape));
 }
 
@@ -72,12 +72,12 @@ bool keeps_shape(const Tensor& x, const Tensor& other) {
 Floats per_channel(const Tensor& constant, const Tensor& x, size_t axis) {
   const std::span<const float> values = floats_of(constant);
   if (!keeps_shape(x, constant))
-    fail(quote(constant.name), " of shape ", constant.shape, " may broadcast ", x.shape, " to another shape");
+    decline(quote(constant.name), " of shape ", constant.shape, " may broadcast ", x.shape, " to another shape");
   const size_t skipped = x.rank() - constant.rank();
   for (size_t i = 0; i < constant.rank(); ++i)
     if (constant.shape[i] != 1 && skipped + i != axis)
-      fail(quote(constant.name), " of shape ", constant.shape, " is not one value for each channel");
-  if (!all_finite(values)) fail(quote(constant.name), " is not finite");
+      decline(quote(constant.name), " of shape ", constant.shape, " is not one value for each channel");
+  if (!all_finite(values)) decline(quote(constant.name), " is not finite");
   return {values.begin(), values.end()};
 }
 
@@ -102,7 +102,7 @@ Floats negated(std::span<const float> values) { return scaled(values, Floats{-1}
 Floats inverted(std::span<const float> values) {
   Floats out;
   for (float value : values)
-    check(std::isnormal(out.emplace_back(1 / value)), "dividing by ", value, " has no finite factor to match it");
+    require(std::isnormal(out.emplace_back(1 / value)), "dividing by ", value, " has no finite factor to match it");
   return out;
 }
 
@@ -114,7 +114,7 @@ Activation clamp_of(const Op& op) {
   const Activation activation = op.activation();
   if (activation != Activation::NONE && activation != Activation::RELU && activation != Activation::RELU6 &&
       activation != Activation::RELU_N1_TO_1)
-    fail(op.describe(), " has the fused activation ", activation);
+    decline(op.describe(), " has the fused activation ", activation);
   return activation;
 }
 
@@ -131,7 +131,7 @@ Tensor* activated(Builder& builder, Tensor* x, Activation activation) {
     case Activation::TANH:
       return builder.op(TANH, {x});
     default:
-      fail("no operator computes the activation ", activation);
+      decline("no operator computes the activation ", activation);
   }
 }
 

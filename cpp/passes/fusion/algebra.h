@@ -1,9 +1,8 @@
-// The vocabulary of the passes that reason about arithmetic. Where a function cannot give its answer it throws an
-// Error, which the driver reports as the reason for declining.
+// The vocabulary of the passes that reason about arithmetic. Where a function cannot give its answer it declines.
 #pragma once
 
 #include "ir/constants.h"
-#include "rewrite/pass.h"
+#include "rewrite/guards.h"
 
 namespace circleopt::algebra {
 
@@ -44,11 +43,6 @@ bool all_equal(std::span<const float> values, float value);
 // The fused activation of `op`, which must be a clamp or none: runtimes disagree on the others.
 Activation clamp_of(const Op& op);
 Tensor* activated(Builder& builder, Tensor* x, Activation activation);  // by an operator of its own
-
-// Registers a pass whose rules, unless the user named it, make nothing that the target lacks and do not expand weights.
-struct RegisterRules : RegisterPass {
-  explicit RegisterRules(Pass pass);
-};
 
 // For Pass::rules, where there is one.
 std::function<std::vector<Rule>()> one_rule(Pattern (*pattern)(), Outcome (*rewrite)(const Match&, Rewriter&));

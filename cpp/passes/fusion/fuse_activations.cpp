@@ -121,50 +121,62 @@ Outcome make_gelu_between_layers(const Match& match, Rewriter& rewriter) {
   return rewriter.copy(match.root(), operands)->outputs();
 }
 
-const RegisterRules kActivationFunction({
+const RegisterPass kActivationFunction({
     .name = "fuse_activation_function",
     .help = "Make a RELU, RELU6 or RELU_N1_TO_1 the fused activation of the operator before it.",
     .in_o1 = true,
+    .guards = kArithmeticGuards,
+    .new_intermediates = true,
     .rules = one_rule(clamped_operator, fuse_clamp),
 });
 
-const RegisterRules kMinMax({
+const RegisterPass kMinMax({
     .name = "transform_min_max_to_relu6",
     .help = "Replace a MINIMUM with 6 and a MAXIMUM with 0 by RELU6.",
     .in_o1 = true,
     .stage = Pass::Stage::kRecognize,
+    .guards = kArithmeticGuards,
+    .new_intermediates = true,
     .rules = one_rule([] { return at_least_0(at_most_6(any("x"))) | at_most_6(at_least_0(any("x"))); }, make_relu6),
 });
 
-const RegisterRules kMinRelu({
+const RegisterPass kMinRelu({
     .name = "transform_min_relu_to_relu6",
     .help = "Replace a MINIMUM with 6 and a RELU by RELU6.",
     .in_o1 = true,
     .stage = Pass::Stage::kRecognize,
+    .guards = kArithmeticGuards,
+    .new_intermediates = true,
     .rules = one_rule([] { return relu(at_most_6(any("x"))) | at_most_6(relu(any("x"))); }, make_relu6),
 });
 
-const RegisterRules kPrelu({
+const RegisterPass kPrelu({
     .name = "fuse_prelu",
     .help = "Replace relu(x) + alpha * min(x, 0), however it is spelled, by PRELU.",
     .in_o1 = true,
     .stage = Pass::Stage::kRecognize,
+    .guards = kArithmeticGuards,
+    .new_intermediates = true,
     .rules = one_rule(prelu, make_prelu),
 });
 
-const RegisterRules kGelu({
+const RegisterPass kGelu({
     .name = "fuse_gelu",
     .help = "Replace the formula of GELU, with Erf or in its approximation by TANH, by the operator.",
     .in_o1 = true,
     .stage = Pass::Stage::kRecognize,
+    .guards = kArithmeticGuards,
+    .new_intermediates = true,
     .rules = one_rule(gelu, make_gelu),
 });
 
-const RegisterRules kGeluBetweenLayers({
+const RegisterPass kGeluBetweenLayers({
     .name = "replace_with_fc_gelu_fc",
     .help = "Restore a GELU whose constants were moved into the FULLY_CONNECTED operators around it.",
     .in_o1 = true,
     .stage = Pass::Stage::kRecognize,
+    .guards = kArithmeticGuards,
+    .new_intermediates = true,
     .rules = one_rule(gelu_between_layers, make_gelu_between_layers),
 });
 

@@ -61,19 +61,20 @@ void check_means(const Match& match, const std::vector<size_t>& axes, std::strin
   const auto check_kept = [&](const Tensor& mean) {
     Shape shape = mean.shape;
     if (shape.size() < kept.size()) shape.insert(shape.begin(), kept.size() - shape.size(), 1);
-    if (!same_shape(shape, kept)) fail(quote(mean.name), " of shape ", mean.shape, " does not line up with ", x.shape);
+    if (!same_shape(shape, kept))
+      decline(quote(mean.name), " of shape ", mean.shape, " does not line up with ", x.shape);
   };
   for (const Op* op : match.ops()) {
     if (op->code != MEAN) continue;
     const auto given = constant_ints(op->input(1));
-    check(given.has_value(), "the axes of ", op->describe(), " are not constant");
+    require(given.has_value(), "the axes of ", op->describe(), " are not constant");
     std::vector<size_t> reduced;
     for (int64_t axis : *given) reduced.push_back(normalize_axis(axis, x.rank()));
     // Keras groups the channels along a last axis of size 1, which may be reduced or not.
     if (x.rank() == 5) std::erase(reduced, 4);
     std::sort(reduced.begin(), reduced.end());
     reduced.erase(std::unique(reduced.begin(), reduced.end()), reduced.end());
-    check(reduced == axes && op->input(0)->rank() == x.rank(), op->describe(), " is not over ", meaning);
+    require(reduced == axes && op->input(0)->rank() == x.rank(), op->describe(), " is not over ", meaning);
     for (const Use& use : op->output()->uses()) check_kept(use.op->code == RESHAPE ? *use.op->output() : *op->output());
   }
 }
@@ -94,18 +95,22 @@ Floats gamma_of(const Match& match, size_t axis) {
     gamma = inverted(gamma);
   }
   weigh("gamma");
-  check(exponent == -0.5f, "it does not divide by the square root of the mean");
+  require(exponent == -0.5f, "it does not divide by the square root of the mean");
   return gamma;
 }
 
-float epsilon_of(const Match& match, Rewriter& rewriter, bool is_named) {
+constexpr Guard kOuterEpsilon = {"a tiny epsilon is added outside the square root"};
+
+float epsilon_of(const Match& match, Rewriter& rewriter, bool may_move) {
   const Tensor* outer = match["outer epsilon"];
   const Tensor* given = outer ? outer : match["epsilon"];
   if (!given) return 0;
   const float epsilon = uniform_float(given).value_or(-1);
-  check(std::isfinite(epsilon) && epsilon >= 0, "the epsilon ", quote(given->name), " is not one number from 0 up");
+  require(std::isfinite(epsilon) && epsilon >= 0, "the epsilon ", quote(given->name), " is not one number from 0 up");
   if (!outer) return epsilon;
-  check(is_named && epsilon <= kMaxOuterEpsilon, "the epsilon ", epsilon, " is added outside the square root");
+  const std::string outside = text("the epsilon ", epsilon, " is added outside the square root");
+  require(may_move && epsilon <= kMaxOuterEpsilon, outside);
+  rewriter.hold_back(kOuterEpsilon, outside);
   rewriter.warn(text("the epsilon ", epsilon, " moved inside the square root, which changes the result for data that ",
                      "varies by less than ", epsilon * 1e4));
   return epsilon * epsilon;
@@ -125,7 +130,7 @@ Outcome build_instance_norm(const Match& match, Rewriter& rewriter, Tensor* inpu
   if (subtracts) beta = negated(beta);
   if (match["sum"] && (subtracts + is(match, "offset", SUB) + (match["negated"] != nullptr)) % 2 == 0)
     return decline("the mean is added, not subtracted");
-  const float epsilon = epsilon_of(match, rewriter, rewriter.context.is_named(kInstanceNormPass));
+  const float epsilon = epsilon_of(match, rewriter, /*may_move=*/true);
   return rewriter.op(INSTANCE_NORM, {input, vector_constant(rewriter, gamma), vector_constant(rewriter, beta)},
                      {{"epsilon", epsilon}, {"fused_activation_function", clamp_of(match.root())}});
 }
@@ -175,18 +180,21 @@ Outcome make_rms_norm(const Match& match, Rewriter& rewriter) {
   return activated(rewriter, result, clamp_of(match.root()));
 }
 
-const RegisterRules kInstanceNorm({
+const RegisterPass kInstanceNorm({
     .name = kInstanceNormPass,
     .help = "Replace the formula of instance normalization by INSTANCE_NORM.",
     .in_o1 = true,
     .stage = Pass::Stage::kRecognize,
+    .guards = {&kTargetHasKernels, &kWeightsDoNotGrow, &kOuterEpsilon},
+    .new_intermediates = true,
     .rules = instance_norm_rules,
 });
 
-const RegisterRules kRmsNorm({
+const RegisterPass kRmsNorm({
     .name = "fuse_rmsnorm",
     .help = "Replace x / sqrt(mean(x * x) + epsilon) over the last axis by RMS_NORM.",
     .stage = Pass::Stage::kRecognize,
+    .new_intermediates = true,
     .rules = one_rule(rms_norm, make_rms_norm),
 });
 

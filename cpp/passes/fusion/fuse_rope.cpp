@@ -41,10 +41,11 @@ Outcome make_rope(const Match& match, Rewriter& rewriter) {
   return activated(rewriter, result, clamp_of(match.root()));
 }
 
-const RegisterRules kRope({
+const RegisterPass kRope({
     .name = "fuse_rope",
     .help = "Replace the formula of a rotary position embedding over the halves of the last axis by ROPE.",
     .stage = Pass::Stage::kRecognize,
+    .new_intermediates = true,
     .rules = one_rule(rope, make_rope),
 });
 

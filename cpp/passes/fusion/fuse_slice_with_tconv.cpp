@@ -59,7 +59,7 @@ Tensor* cropped_filter(Builder& builder, const Op& layer, const Crop& crop, cons
   if (shape == old) return layer.input(1);
   const std::span<const float> weights = weights_of(layer);
   constexpr int64_t kMaxGrowth = 64;
-  check(crop.area() <= kMaxGrowth * old[1] * old[2], "the filter would grow from ", old, " to ", shape);
+  require(crop.area() <= kMaxGrowth * old[1] * old[2], "the filter would grow from ", old, " to ", shape);
   Floats values(element_count(shape));
   for (int64_t channel = 0; channel < channels.size; ++channel) {
     for (int64_t row = 0; row < old[1]; ++row) {
@@ -70,6 +70,9 @@ Tensor* cropped_filter(Builder& builder, const Op& layer, const Crop& crop, cons
   }
   return builder.floats(std::move(values), shape);
 }
+
+constexpr Guard kPadsFilter = {"the filter would be padded with zeros"};
+constexpr Guard kNeedsCircle = {"the result is for Circle only and the target is another"};
 
 Outcome crop_layer(const Match& match, Rewriter& rewriter) {
   const Op& layer = *match.op("layer");
@@ -83,15 +86,15 @@ Outcome crop_layer(const Match& match, Rewriter& rewriter) {
     return decline("the slice does more than crop the height, the width and the channels");
 
   const Crop crop = best_crop(layer, *slicing);
-  const Context& context = rewriter.context;
-  const bool is_named = context.is_named(kName);
-  if (!is_named && crop.area() > element_count(layer.input(1)->shape, 1, 3))
-    return decline("it would add zeros to the filter; name the pass to allow it");
+  if (crop.area() > element_count(layer.input(1)->shape, 1, 3))
+    rewriter.hold_back(kPadsFilter, "it would add zeros to the filter");
   if (!crop.is_regular()) {
-    if (is_named ? context.targets_tflite() : context.target != Target::kCircle)
-      return decline("only Circle has a TRANSPOSE_CONV that crops its result so far");
-    if (!context.target)
-      rewriter.warn("only Circle has a TRANSPOSE_CONV that crops its result so far: LiteRT refuses it");
+    const std::string only_circle = "only Circle has a TRANSPOSE_CONV that crops its result so far";
+    const Target& target = rewriter.context.target();
+    require(target.dialect == Dialect::kCircle, only_circle);
+    if (!rewriter.context.requested_target || !target.can.cropping_transpose_conv)
+      rewriter.hold_back(kNeedsCircle, only_circle);
+    if (!rewriter.context.requested_target) rewriter.warn(only_circle + ": LiteRT refuses it");
   }
 
   const AxisSlice& channels = slicing->axes[3];
@@ -105,10 +108,12 @@ Outcome crop_layer(const Match& match, Rewriter& rewriter) {
   return rewriter.copy(layer, operands, {{"padding", crop.padding}})->outputs();
 }
 
-const RegisterRules kPass({
+const RegisterPass kPass({
     .name = kName,
     .help = "Let a TRANSPOSE_CONV compute only what the slice after it keeps; most such operators are for Circle only.",
     .in_o1 = true,
+    .guards = {&kTargetHasKernels, &kWeightsDoNotGrow, &kPadsFilter, &kNeedsCircle},
+    .new_intermediates = true,
     .rules =
         one_rule([] { return op_among({SLICE, STRIDED_SLICE}, {op(TRANSPOSE_CONV).as("layer").with_activation()}); },
                  crop_layer),

@@ -3,6 +3,7 @@
 
 #include "format/format.h"
 #include "format/profile_tables.h"
+#include "passes/priority.h"
 #include "rewrite/pass.h"
 
 namespace circleopt {
@@ -43,7 +44,7 @@ const RegisterPass kPass({
     .help = "Record in ONE_source_table and ONE_op_table which operators of the input each operator of subgraph 0 came "
             "from.",
     .stage = Pass::Stage::kPrepare,
-    .priority = 100,  // before anything changes
+    .priority = priority::kProfileData,
     .run = run,
 });
 

@@ -9,7 +9,7 @@
 #include "ir/verify.h"
 #include "ops/core/operands.h"
 #include "ops/tensor/slicing.h"
-#include "passes/interface/lists.h"
+#include "passes/priority.h"
 #include "passes/simplify/folding.h"
 
 namespace circleopt {
@@ -211,21 +211,36 @@ Shape requested_shape(const Tensor& input, const std::vector<int32_t>& dims) {
   return shape;
 }
 
-void set_input_shapes(Model& model, Context& context) {
-  const std::vector<std::string> given = split_list(context.option(kInputShape), "\n");
-  check(!given.empty(), "--input_shape needs a value, such as x=1,49,40");
-  std::vector<Request> requests;
-  for (const std::string& item : given) {
+using NamedShapes = std::vector<std::pair<std::string, std::vector<int32_t>>>;
+
+NamedShapes parse_shapes(std::string_view lines) {
+  NamedShapes shapes;
+  for (const std::string& item : split_list(lines, "\n")) {
     const size_t equals = item.rfind('=');
-    check(equals != std::string::npos, "--input_shape takes NAME=1,49,40, not ", quote(item));
-    const std::string name = item.substr(0, equals);
+    check(equals != std::string::npos, "takes NAME=1,49,40, not ", quote(item));
+    shapes.emplace_back(item.substr(0, equals), parse_integers(item.substr(equals + 1)));
+  }
+  check(!shapes.empty(), "needs a value, such as x=1,49,40");
+  return shapes;
+}
+
+const Option<NamedShapes> kShapes(
+    {kInputShape, "NAME=D,D,...", "",
+     "An input, by its name in a signature or its tensor's, and its dimensions; -1 leaves one "
+     "unknown. A static one changes only if no loop, state or slice is built for it.",
+     /*repeats=*/true},
+    parse_shapes);
+
+void set_input_shapes(Model& model, Context& context) {
+  std::vector<Request> requests;
+  for (const auto& [name, sizes] : context.options[kShapes]) {
     const std::vector<Tensor*> inputs = inputs_named(model, name);
     for (Tensor* input : inputs) {
       check(shapes_fit(input->shape, inputs[0]->shape), "--input_shape: ", quote(name),
             " stands for inputs of different shapes; name one tensor, such as ", quote(input->name));
       check(std::none_of(requests.begin(), requests.end(), [&](const Request& r) { return r.input == input; }),
             "--input_shape is given twice for the input ", quote(input->name));
-      requests.push_back({input, requested_shape(*input, parse_int_list(item.substr(equals + 1), kInputShape))});
+      requests.push_back({input, requested_shape(*input, sizes)});
     }
   }
   specialize(model, context, kInputShape, requests);
@@ -255,11 +270,8 @@ const RegisterPass kPasses[] = {
         .help = "Give an input its dimensions, carry them through the model, and fold the shape arithmetic away.",
         .effect = Pass::Effect::kChangesInterface,
         .stage = Pass::Stage::kPrepare,
-        .priority = 21,  // a batch that is given here is no longer dynamic
-        .parameters = {{kInputShape, "NAME=D,D,...", "",
-                        "An input, by its name in a signature or its tensor's, and its dimensions; -1 leaves one "
-                        "unknown. A static one changes only if no loop, state or slice is built for it.",
-                        /*repeats=*/true}},
+        .priority = priority::kInputShape,
+        .options = {&kShapes},
         .run = set_input_shapes,
     }),
     RegisterPass({
@@ -268,7 +280,7 @@ const RegisterPass kPasses[] = {
                 "arithmetic away.",
         .effect = Pass::Effect::kChangesInterface,
         .stage = Pass::Stage::kPrepare,
-        .priority = 20,
+        .priority = priority::kSingleBatch,
         .run = set_single_batch,
     }),
 };

@@ -3,7 +3,7 @@
 
 #include "analysis/effects.h"
 #include "ir/verify.h"
-#include "passes/interface/lists.h"
+#include "passes/priority.h"
 #include "rewrite/editing.h"
 #include "rewrite/pass.h"
 
@@ -44,11 +44,18 @@ Tensor* result_named(const Graph& graph, const std::string& name) {
   return found[0];
 }
 
+const Option<std::vector<std::string>> kOutputNames({kChangeOutputs, "NAME,NAME", "",
+                                                     "The new outputs, in order. All inputs stay."},
+                                                    parse_names);
+
 void change_outputs(Model& model, Context& context) {
   Graph& graph = model.main();
   std::vector<Tensor*> outputs;
-  for (const std::string& name : split_list(context.option(kChangeOutputs)))
+  std::string list;
+  for (const std::string& name : context.options[kOutputNames]) {
     outputs.push_back(result_named(graph, name));
+    list += text(list.empty() ? "" : ",", printable(name));
+  }
   check(!outputs.empty(), "--change_outputs needs the names of tensors, such as a,b");
   if (outputs == graph.outputs()) return;
   for (const Graph* caller : reachable_graphs(model.entry_graphs()))
@@ -57,21 +64,21 @@ void change_outputs(Model& model, Context& context) {
         fail("--change_outputs: ", op->describe(), " calls subgraph 0, so its outputs cannot change");
   editing::set_outputs(graph, outputs);
   editing::remove_unused(graph);
-  context.changed(kChangeOutputs, nullptr, "the outputs are now " + printable(context.option(kChangeOutputs)));
+  context.changed(kChangeOutputs, nullptr, "the outputs are now " + list);
 }
 
 const RegisterPass kPasses[] = {
     RegisterPass({.name = kDeadCode,
                   .help = "Remove the operators and tensors that no output needs and that change no state.",
                   .in_o1 = true,
-                  .priority = 200,  // a dead user would stand in the way of other passes
+                  .priority = priority::kDeadCode,
                   .run = remove_dead_code}),
     RegisterPass({.name = kChangeOutputs,
                   .help = "Make the tensors named the outputs of subgraph 0, and remove what they do not need.",
                   .effect = Pass::Effect::kChangesInterface,
                   .stage = Pass::Stage::kPrepare,
-                  .priority = 30,  // while the names are the user's
-                  .parameters = {{kChangeOutputs, "NAME,NAME", "", "The new outputs, in order. All inputs stay."}},
+                  .priority = priority::kChangeOutputs,
+                  .options = {&kOutputNames},
                   .run = change_outputs}),
 };
 

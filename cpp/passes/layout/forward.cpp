@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "passes/layout/relayout.h"
+#include "passes/priority.h"
 
 namespace circleopt::layout {
 namespace {
@@ -9,11 +10,11 @@ namespace {
 using enum BuiltinOperator;
 using namespace pattern;
 
-constexpr char kForwardReshape[] = "forward_reshape_to_unaryop", kForwardTranspose[] = "forward_transpose_op";
+constexpr Guard kNoGain = {"nothing would then cancel or fuse"};
+constexpr Guard kCopiesConstant = {"a shared constant would be stored twice"};
 
 // The kind of operator that is moved.
 struct Mover {
-  std::string_view pass;
   bool (*is_one)(const Op*);
   bool (*can_pass)(const Op&);
 };
@@ -28,8 +29,8 @@ bool passes_transpose(const Op& op) {
   return passes_reshape(op) || (joins_or_pads && takes_any_order(op));
 }
 
-constexpr Mover kReshape = {kForwardReshape, is_reshape, passes_reshape};
-constexpr Mover kTranspose = {kForwardTranspose, is_transpose, passes_transpose};
+constexpr Mover kReshape = {is_reshape, passes_reshape};
+constexpr Mover kTranspose = {is_transpose, passes_transpose};
 
 bool is_read_only_by(const Tensor& tensor, const Op& op) {
   return !tensor.is_output() &&
@@ -85,24 +86,24 @@ bool suits_layer_before(const Op& moved, const Tensor& source) {
 
 // That the mover which gives `operand` may go past `op`, as `moved` does. Under -O1 it moves only for a gain, since it
 // might otherwise come between operators that could be fused.
-void check_move(const Op& op, const Tensor& operand, const Op& moved, const Mover& mover, const Context& context) {
-  if (operand.is_output()) fail(quote(operand.name), " is also an output");
-  if (!is_read_only_by(operand, op)) fail(quote(operand.name), " has another user");
+void check_move(const Op& op, const Tensor& operand, const Op& moved, const Mover& mover, const Rewriter& rewriter) {
+  if (operand.is_output()) decline(quote(operand.name), " is also an output");
+  if (!is_read_only_by(operand, op)) decline(quote(operand.name), " has another user");
   const Tensor* source = operand.producer()->input(0);
-  if (!context.is_named(mover.pass) && !meets_another(&op, mover) && !suits_layer_before(moved, *source))
-    fail("nothing would cancel or fuse; name --", mover.pass, " to move it all the same");
+  if (!meets_another(&op, mover) && !suits_layer_before(moved, *source))
+    rewriter.hold_back(kNoGain, "nothing would cancel or fuse");
   // A pile that grew as it went would make the time quadratic.
   constexpr int kMaxInARow = 4;
   for (int row = 1; is_reshape(source->producer()) || is_transpose(source->producer());
        source = source->producer()->input(0))
-    check(++row <= kMaxInARow, "more than ", kMaxInARow, " layout operators stand in a row before it");
+    require(++row <= kMaxInARow, "more than ", kMaxInARow, " layout operators stand in a row before it");
 }
 
 Outcome forward_reshape(const Match& m, Rewriter& rewriter) {
   const Op& op = m.root();
   const Tensor& operand = *moved_operand(op, kReshape);
   Tensor* result = in_shape_of(rewriter, op, *operand.producer()->input(0));
-  check_move(op, operand, *result->producer(), kReshape, rewriter.context);
+  check_move(op, operand, *result->producer(), kReshape, rewriter);
   return reshape_like(rewriter, result, *op.output());
 }
 
@@ -118,12 +119,12 @@ Outcome forward_reshape_past_mean(const Match& m, Rewriter& rewriter) {
       return decline("the MEAN reduces other axes than last ones which the RESHAPE leaves as they are");
     axes.push_back(static_cast<int64_t>(from.size() - i));
   }
-  if (rewriter.context.target == Target::kOnertMicro && from.size() == 3 && count == 1)
-    return decline("onert-micro fails on a MEAN over one of three axes");
   check_stands_for(*m["x"], *m["reshaped"]);
   check_free_of_axes(*mean.output());
   const Op& moved = *rewriter.copy(mean, {m["x"], rewriter.ints(axes)});
-  check_move(mean, *m["reshaped"], moved, kReshape, rewriter.context);
+  if (const Target& target = rewriter.context.target(); !target.runs(moved))
+    decline(target.name, " cannot run the result: ", target.obstacle(moved));
+  check_move(mean, *m["reshaped"], moved, kReshape, rewriter);
   return reshape_like(rewriter, moved.output(), *mean.output());
 }
 
@@ -134,16 +135,17 @@ Outcome forward_transpose(const Match& m, Rewriter& rewriter) {
   const Order order = *order_of(operand.producer());
   if (element_count(operand.shape) == 1) return decline("the TRANSPOSE has one element, so it moves nothing");
   for (const Tensor* input : op.inputs())
-    if (input && input->data.size() > kMaxBytesToCopy && !is_read_only_by(*input, op) &&
-        !rewriter.context.is_named(kForwardTranspose))
-      return decline("the constant ", quote(input->name), " has another user, so it would be stored twice");
+    if (input && input->data.size() > kMaxBytesToCopy && !is_read_only_by(*input, op))
+      rewriter.hold_back(kCopiesConstant,
+                         text("the constant ", quote(input->name), " has another user, so it would be stored twice"));
   const auto [results, back] = in_order(rewriter, op, inverse(order), [&](Tensor* input) {
-    if (order_of(input->producer()) != order) fail(quote(input->name), " is neither a constant nor transposed alike");
+    if (order_of(input->producer()) != order)
+      decline(quote(input->name), " is neither a constant nor transposed alike");
     check_stands_for(*input->producer()->input(0), *input);
     check_free_of_axes(*input);
     return input->producer()->input(0);
   });
-  check_move(op, operand, *results[0]->producer(), kTranspose, rewriter.context);
+  check_move(op, operand, *results[0]->producer(), kTranspose, rewriter);
   return transposed(rewriter, results[0], back);
 }
 
@@ -158,23 +160,23 @@ std::vector<Rule> reshape_rules() {
           {op(MEAN, {any_reshape(any("x")).as("reshaped"), constant()}).with_quantized(), forward_reshape_past_mean}};
 }
 
-constexpr int kPriority = -10;  // an operator that can be fused where it stands need not be passed
+const RegisterPass kForwardReshape({
+    .name = "forward_reshape_to_unaryop",
+    .help = "Move a RESHAPE past an elementwise operator, or past a MEAN over the last axes.",
+    .in_o1 = true,
+    .priority = priority::kForwardLayout,
+    .guards = {&kNoGain},
+    .rules = reshape_rules,
+});
 
-const RegisterPass kPasses[] = {
-    RegisterPass({.name = kForwardReshape,
-                  .help =
-                      "Move a RESHAPE past an elementwise operator, or a MEAN over the last axes; -O1 alone does so "
-                      "only if something then cancels or fuses.",
-                  .in_o1 = true,
-                  .priority = kPriority,
-                  .rules = reshape_rules}),
-    RegisterPass({.name = kForwardTranspose,
-                  .help = "Move a TRANSPOSE past an elementwise operator, a pad or a CONCATENATION; -O1 alone does so "
-                          "only if something then cancels or fuses.",
-                  .in_o1 = true,
-                  .priority = kPriority,
-                  .rules = [] { return std::vector<Rule>{{after(kTranspose), forward_transpose}}; }}),
-};
+const RegisterPass kForwardTranspose({
+    .name = "forward_transpose_op",
+    .help = "Move a TRANSPOSE past an elementwise operator, a pad or a CONCATENATION.",
+    .in_o1 = true,
+    .priority = priority::kForwardLayout,
+    .guards = {&kNoGain, &kCopiesConstant},
+    .rules = [] { return std::vector<Rule>{{after(kTranspose), forward_transpose}}; },
+});
 
 }  // namespace
 }  // namespace circleopt::layout

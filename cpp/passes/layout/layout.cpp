@@ -62,24 +62,24 @@ Pattern any_transpose(Pattern input) {
 
 void check_stands_for(const Tensor& source, const Tensor& copy) {
   for (const Tensor* tensor : {&source, &copy})
-    if (tensor->is_variable) fail(quote(tensor->name), " is a variable, which may change meanwhile");
-  if (source.is_stored() && !source.is_constant()) fail(quote(source.name), " is sparse or compressed");
+    if (tensor->is_variable) decline(quote(tensor->name), " is a variable, which may change meanwhile");
+  if (source.is_stored() && !source.is_constant()) decline(quote(source.name), " is sparse or compressed");
   if (source.type != TensorType::FLOAT32 && !same_quantization(source, copy))
-    fail(quote(copy.name), " is quantized otherwise than ", quote(source.name));
+    decline(quote(copy.name), " is quantized otherwise than ", quote(source.name));
 }
 
 void check_free_of_axes(const Tensor& tensor) {
   const Quantization* q = tensor.quantization.get();
   if (q && (q->scale.size() > 1 || q->details != Quantization::Details::kNone))
-    fail(quote(tensor.name), " is quantized along an axis");
+    decline(quote(tensor.name), " is quantized along an axis");
 }
 
 Tensor* reshape_like(Builder& builder, Tensor* x, const Tensor& like) {
   Shape request = like.shape;
   for (int64_t& dim : request) dim = std::max(dim, kUnknown);
   const auto unknown = std::count(request.begin(), request.end(), kUnknown);
-  check(like.ranked && (unknown == 0 || (unknown == 1 && element_count(request) != 0)), "the shape ", like.shape,
-        " has more unknown dimensions than a RESHAPE can work out");
+  require(like.ranked && (unknown == 0 || (unknown == 1 && element_count(request) != 0)), "the shape ", like.shape,
+          " has more unknown dimensions than a RESHAPE can work out");
   return builder.op_like(like, RESHAPE, {x, builder.ints(request)}, {{"new_shape", request}});
 }
 
@@ -91,7 +91,7 @@ Tensor* transposed(Builder& builder, Tensor* x, const Order& order) {
 
 Tensor* transposed_constant(Builder& builder, const Tensor& constant, const Order& order) {
   if (!constant.is_constant() || bit_width(constant.type) < 8)
-    fail("the constant ", quote(constant.name), " is sparse, compressed or packed");
+    decline("the constant ", quote(constant.name), " is sparse, compressed or packed");
   check_free_of_axes(constant);
   Shape shape = constant.shape;
   shape.insert(shape.begin(), order.size() - shape.size(), 1);

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "passes/layout/relayout.h"
+#include "passes/priority.h"
 
 namespace circleopt::layout {
 namespace {
@@ -52,9 +53,11 @@ Outcome skip_transpose_before_mean(const Match& m, Rewriter& rewriter) {
 }
 
 RegisterPass merging(std::string name, std::string help, Pattern root, Outcome (*rewrite)(const Match&, Rewriter&)) {
-  return RegisterPass({.name = std::move(name), .help = std::move(help), .in_o1 = true, .priority = 5, .rules = [=] {
-                         return std::vector<Rule>{{root, rewrite}};
-                       }});
+  return RegisterPass({.name = std::move(name),
+                       .help = std::move(help),
+                       .in_o1 = true,
+                       .priority = priority::kMergeLayout,
+                       .rules = [=] { return std::vector<Rule>{{root, rewrite}}; }});
 }
 
 Pattern mean_of(Pattern input) { return op(MEAN, {std::move(input), constant()}); }

@@ -7,6 +7,7 @@
 
 #include "ir/verify.h"
 #include "passes/layout/relayout.h"
+#include "passes/priority.h"
 #include "rewrite/driver.h"
 
 namespace circleopt::layout {
@@ -170,20 +171,20 @@ const RegisterPass kPasses[] = {
                   .help = "Make the elementwise operators, pads, reductions, slices, splits and concatenations of an "
                           "NCHW model work in NHWC, so that the TRANSPOSEs around its convolutions cancel.",
                   .stage = Pass::Stage::kPrepare,
-                  .priority = 10,
+                  .priority = priority::kNhwcConversion,
                   .run = convert}),
     RegisterPass({.name = kInputs,
                   .help = "Make the model take each input of rank 4 in NHWC instead of NCHW.",
                   .effect = Pass::Effect::kChangesInterface,
                   .stage = Pass::Stage::kPrepare,
-                  .priority = 12,
+                  .priority = priority::kNhwcInputs,
                   .run = [](Model& model, Context& context) { for_each_port(model, context, kInputs, change_input); }}),
     RegisterPass(
         {.name = kOutputs,
          .help = "Make the model give each output of rank 4 in NHWC instead of NCHW.",
          .effect = Pass::Effect::kChangesInterface,
          .stage = Pass::Stage::kPrepare,
-         .priority = 11,
+         .priority = priority::kNhwcOutputs,
          .run = [](Model& model, Context& context) { for_each_port(model, context, kOutputs, change_output); }}),
 };
 

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "passes/layout/relayout.h"
+#include "passes/priority.h"
 
 namespace circleopt::layout {
 namespace {
@@ -86,8 +87,11 @@ Outcome drop_transposes_around(const Match& m, Rewriter& rewriter) {
 }
 
 RegisterPass remove_unnecessary(std::string what, std::string help, std::function<std::vector<Rule>()> rules) {
-  return RegisterPass(
-      {.name = "remove_unnecessary_" + what, .help = std::move(help), .in_o1 = true, .priority = 10, .rules = rules});
+  return RegisterPass({.name = "remove_unnecessary_" + what,
+                       .help = std::move(help),
+                       .in_o1 = true,
+                       .priority = priority::kRemoveNoOp,
+                       .rules = rules});
 }
 
 const RegisterPass kPasses[] = {

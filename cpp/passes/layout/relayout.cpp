@@ -43,7 +43,7 @@ Shape broadcast_shape_for(const Tensor& constant, const Shape& shape, const Shap
     bool varies;
   };
   const auto require = [&](bool holds) {
-    if (!holds) fail("the constant ", quote(constant.name), " cannot be broadcast to the shape ", source);
+    if (!holds) decline("the constant ", quote(constant.name), " cannot be broadcast to the shape ", source);
   };
   std::vector<Run> runs;  // from the outermost that varies
   for (size_t i = 0; i < constant.rank(); ++i) {
@@ -72,7 +72,7 @@ Tensor* operand_in_shape_of(Builder& builder, Tensor* operand, const Shape& shap
     return reshape->input(0);
   }
   if (element_count(operand->shape) == 1 && operand->rank() <= source.rank()) return operand;
-  if (!operand->is_constant()) fail(quote(operand->name), " is neither a constant nor reshaped alike");
+  if (!operand->is_constant()) decline(quote(operand->name), " is neither a constant nor reshaped alike");
   check_free_of_axes(*operand);
   return constant_like(builder, *operand, broadcast_shape_for(*operand, shape, source.shape), operand->data);
 }
@@ -137,8 +137,8 @@ Tensor* in_shape_of(Builder& builder, const Op& op, const Tensor& source) {
   constexpr size_t kRankThatAllRuntimesBroadcast = 4;
   const Tensor& result = *op.output();
   check_free_of_axes(result);
-  check(source.rank() <= std::max(result.rank(), kRankThatAllRuntimesBroadcast), "it would have to work on ",
-        source.rank(), " axes, which some runtimes cannot");
+  require(source.rank() <= std::max(result.rank(), kRankThatAllRuntimesBroadcast), "it would have to work on ",
+          source.rank(), " axes, which some runtimes cannot");
   std::vector<Tensor*> inputs = op.inputs();
   for (Tensor*& input : inputs) input = operand_in_shape_of(builder, input, result.shape, source);
   return builder.copy(op, inputs)->output();

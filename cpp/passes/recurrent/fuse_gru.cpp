@@ -2,9 +2,12 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "passes/priority.h"
 #include "passes/recurrent/last_step.h"
+#include "passes/shared_passes.h"
 #include "recurrent/recognize/chain.h"
 #include "recurrent/recognize/scan.h"
+#include "rewrite/unroll_limit.h"
 
 namespace circleopt {
 namespace {
@@ -14,20 +17,23 @@ using namespace pattern;
 constexpr char kName[] = "fuse_gru";
 constexpr int64_t kOperatorsPerChainedStep = 2;
 
+constexpr Guard kNoChain = {"ONE's kernels would need a chain of GRUs that cannot be built"};
+constexpr Guard kWouldUnrollAgain = {"the steps are unrolled already and the target has no GRU"};
+
 struct Sizes {
   int64_t steps, batch;
   bool sequence;
 };
 
 // -O1 gives Circle only what ONE's kernels compute rightly. Lowering chains the rest, which needs static sizes.
-void check_safe_to_deploy(const Context& context, const Sizes& sizes) {
-  if (context.is_named(kName) || context.targets_tflite() || (sizes.batch == 1 && !sizes.sequence)) return;
+void check_safe_to_deploy(const Rewriter& rewriter, const Sizes& sizes) {
+  const Context& context = rewriter.context;
+  if (!context.target().has_kernel(OpCode::GRU) || (sizes.batch == 1 && !sizes.sequence)) return;
   const int64_t links = element_count({sizes.sequence ? sizes.steps : 1, sizes.batch});
-  constexpr char kWhy[] = "ONE's kernels need a chain of GRUs for a batch or a sequence, and ";
-  check(links >= 0, kWhy,
-        "its sizes are not known (fix them with --input_shape, or name --fuse_gru for the general form)");
-  check(links <= context.int_option("unroll_limit") / kOperatorsPerChainedStep, kWhy,
-        "that is past --unroll_limit (name --fuse_gru for the general form)");
+  const std::string why = "ONE's kernels need a chain of GRUs for a batch or a sequence, and ";
+  if (links < 0) rewriter.hold_back(kNoChain, why + "its sizes are not known (fix them with --input_shape)");
+  if (links > context.options[kUnrollLimit] / kOperatorsPerChainedStep)
+    rewriter.hold_back(kNoChain, why + "that is past --unroll_limit");
 }
 
 class Fuser {
@@ -35,22 +41,23 @@ class Fuser {
   Outcome loop(const Op& op, Rewriter& rewriter) {
     const GruScan scan(op);
     const Sizes sizes{scan.steps(), scan.batch(), scan.needs_sequence()};
-    check_safe_to_deploy(rewriter.context, sizes);
+    check_safe_to_deploy(rewriter, sizes);
     scan.replace_results(rewriter, gru(rewriter, scan.cell, scan.input(rewriter), scan.initial_state(), sizes));
     if (rewriter.replacements.empty()) return decline("none of its results is used");
     return edited().saying(summary(scan.cell, sizes));
   }
 
   Outcome chain(Op& end, Rewriter& rewriter) {
-    // Lowering would spell the steps out again; and a cell in a loop that was declined is that loop's business.
-    if (rewriter.context.targets_tflite() && !rewriter.context.is_named(kName)) return skip();
+    // A cell in a loop that was declined is that loop's business.
     if (declined_bodies.contains(&end.graph())) return skip();
     const std::optional<GruChain> chain = find_gru_chain(end);
     if (!chain) return skip();
+    if (!rewriter.context.target().has_kernel(OpCode::GRU))
+      rewriter.hold_back(kWouldUnrollAgain, "the target has no GRU, so lowering would unroll these steps again");
     const Shape& shape = end.output()->shape;
     const Sizes sizes{static_cast<int64_t>(chain->states.size()), element_count(shape, 0, shape.size() - 1),
                       chain->needs_sequence};
-    check_safe_to_deploy(rewriter.context, sizes);
+    check_safe_to_deploy(rewriter, sizes);
     for (Op* op : chain->independent) end.graph().move(op, &end);
 
     Tensor* x = stack_steps(rewriter, chain->inputs);
@@ -75,7 +82,7 @@ class Fuser {
     if (x->shape[1] < 0)
       return builder.op(OpCode::TILE,
                         {builder.floats(row, {1, units}), builder.concat({builder.dim(x, 1), builder.ints({1})}, 0)});
-    check(element_count({x->shape[1], units}) <= 1 << 26, "its initial state is too large to store");
+    require(element_count({x->shape[1], units}) <= 1 << 26, "its initial state is too large to store");
     Floats rows;
     for (int64_t i = 0; i < x->shape[1]; ++i) rows.insert(rows.end(), row.begin(), row.end());
     return builder.floats(std::move(rows), {x->shape[1], units});
@@ -83,8 +90,7 @@ class Fuser {
 
   Tensor* gru(Rewriter& rewriter, const GruCell& cell, Tensor* x, Tensor* state, const Sizes& sizes) {
     const Gate* gates[] = {&cell.update, &*cell.reset, &cell.candidate};
-    const bool keep_half =
-        rewriter.context.target != Target::kOnertMicro && rewriter.context.target != Target::kTfliteMicro;
+    const bool keep_half = rewriter.context.target().can.float16_weights;
     std::vector<Matrix> input_weights, state_weights;
     for (const Gate* gate : gates) {
       input_weights.push_back(gate->input_weights);
@@ -144,14 +150,16 @@ std::vector<Rule> rules() {
           last_step_rule()};
 }
 
-const RegisterPass kPass({
+}  // namespace
+
+const RegisterPass kFuseGru({
     .name = kName,
     .help = "Turn a GRU, as a WHILE loop, unrolled or as one streaming step, into Circle's GRU operator.",
     .in_o1 = true,
     .stage = Pass::Stage::kRecognize,
-    .priority = 10,
+    .priority = priority::kFuseGru,
+    .guards = {&kNoChain, &kWouldUnrollAgain},
     .rules = rules,
 });
 
-}  // namespace
 }  // namespace circleopt

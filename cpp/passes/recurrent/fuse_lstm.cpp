@@ -1,6 +1,7 @@
 // fuse_lstm: the loop of an LSTM becomes UNIDIRECTIONAL_SEQUENCE_LSTM.
 #include <algorithm>
 
+#include "passes/priority.h"
 #include "recurrent/recognize/scan.h"
 
 namespace circleopt {
@@ -31,7 +32,7 @@ Outcome fuse(const Op& op, Rewriter& rewriter, WeightWriter& weights) {
 
   const LstmCell& cell = scan.cell;
   const int64_t units = cell.in.input_weights.rows;
-  const bool keep_half = rewriter.context.target != Target::kTfliteMicro;
+  const bool keep_half = rewriter.context.target().can.float16_weights;
   std::vector<Tensor*> operands(kOperandCount);
   operands[0] = scan.input(rewriter);
   size_t place = 0;
@@ -63,7 +64,7 @@ const RegisterPass kPass({
     .help = "Turn the WHILE loop of an LSTM into UNIDIRECTIONAL_SEQUENCE_LSTM, which keeps its state between calls.",
     .effect = Pass::Effect::kChangesState,
     .stage = Pass::Stage::kRecognize,
-    .priority = 9,
+    .priority = priority::kFuseLstm,
     .rules = rules,
 });
 

@@ -33,9 +33,9 @@ class Cell {
     Tensor* state = lstm_.input(operand);
     check_float(*state);
     if (!state->is_variable) return builder_.reshape(state, {batch, kUnknown});
-    check(state->has_one_use(), "the state ", quote(state->name), " has another user");
-    check(state->data.empty() && !state->is_input() && !state->producer(), "the state ", quote(state->name),
-          " does not start from zero");
+    require(state->has_one_use(), "the state ", quote(state->name), " has another user");
+    require(state->data.empty() && !state->is_input() && !state->producer(), "the state ", quote(state->name),
+            " does not start from zero");
     return nullptr;
   }
 
@@ -95,11 +95,12 @@ Outcome unroll(const Match& match, Rewriter& rewriter) {
   return rewriter.op(PACK, rows, {{"values_count", steps}, {"axis", time_axis}});
 }
 
-const RegisterRules kPass({
+const RegisterPass kPass({
     .name = "unroll_unidirseqlstm",
     .help = "Spell out each step of a UNIDIRECTIONAL_SEQUENCE_LSTM, which then starts from zero at every call.",
     .effect = Pass::Effect::kChangesState,
     .stage = Pass::Stage::kUnroll,
+    .new_intermediates = true,
     .rules = one_rule([] { return op(UNIDIRECTIONAL_SEQUENCE_LSTM).with_activation(); }, unroll),
 });
 

@@ -59,22 +59,26 @@ Outcome as_batch_matmul(const Match& match, Rewriter& rewriter) {
                      {{"fused_activation_function", clamp_of(layer)}});
 }
 
-const RegisterRules kHardSwish({
+const RegisterPass kHardSwish({
     .name = "decompose_hardswish",
     .help = "Spell HARD_SWISH as x * relu6(x + 3) / 6.",
+    .new_intermediates = true,
     .rules = one_rule([] { return op(HARD_SWISH, {any("x")}); }, decompose_hard_swish),
 });
 
-const RegisterRules kSoftmax({
+const RegisterPass kSoftmax({
     .name = "decompose_softmax",
     .help = "Spell SOFTMAX with REDUCE_MAX, SUB, EXP, SUM and DIV.",
+    .new_intermediates = true,
     .rules = one_rule([] { return op(SOFTMAX, {any("x")}); }, decompose_softmax),
 });
 
-const RegisterRules kAsBatchMatMul({
+const RegisterPass kAsBatchMatMul({
     .name = "replace_non_const_fc_with_batch_matmul",
     .help = "Replace a FULLY_CONNECTED whose weights are not constant by BATCH_MATMUL.",
     .in_o1 = true,
+    .guards = kArithmeticGuards,
+    .new_intermediates = true,
     .rules = one_rule(layer_with_computed_weights, as_batch_matmul),
 });
 

@@ -29,7 +29,7 @@ Outcome x_if_quantized_alike(const Match& m, Rewriter& rewriter) {
 struct Grid {
   explicit Grid(const Tensor& tensor) {
     layout::check_free_of_axes(tensor);
-    if (!tensor.is_quantized() || !is_integer(tensor.type)) fail(quote(tensor.name), " has no scale");
+    if (!tensor.is_quantized() || !is_integer(tensor.type)) decline(quote(tensor.name), " has no scale");
     const Quantization& q = *tensor.quantization;
     const double zero_point = q.zero_point.empty() ? 0 : static_cast<double>(q.zero_point[0]);
     step = q.scale[0];

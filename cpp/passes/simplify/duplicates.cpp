@@ -5,6 +5,7 @@
 
 #include "analysis/effects.h"
 #include "ir/verify.h"
+#include "passes/priority.h"
 #include "rewrite/driver.h"
 #include "support/limits.h"
 
@@ -152,7 +153,7 @@ const RegisterPass kPasses[] = {
     RegisterPass({.name = kConstants,
                   .help = "Store equal constants once, within a subgraph and across subgraphs.",
                   .stage = Pass::Stage::kFinish,
-                  .priority = -10,  // other passes make constants
+                  .priority = priority::kMergeConstants,
                   .run = merge_constants}),
 };
 

@@ -5,9 +5,9 @@
 
 #include "analysis/effects.h"
 #include "analysis/shapes.h"
-#include "interpreter/interpreter.h"
 #include "ir/constants.h"
 #include "ops/core/op.h"
+#include "passes/priority.h"
 #include "rewrite/driver.h"
 
 namespace circleopt {
@@ -15,8 +15,11 @@ namespace {
 
 using enum BuiltinOperator;
 
-constexpr char kGeneralPass[] = "fold_constants", kLimitOption[] = "fold_growth_limit";
-constexpr int kPriority = 100;  // there is no use in rewriting what is about to become a constant
+constexpr char kGeneralPass[] = "fold_constants";
+
+const Option<int64_t> kGrowthLimit({"fold_growth_limit", "BYTES", "16384",
+                                    "The most that folding one operator may add to the file."},
+                                   parse_count);
 
 bool is_known(const Tensor* tensor) {
   return !tensor || tensor->is_stored() || (tensor->known_elements && constant_ints(tensor));
@@ -49,17 +52,19 @@ int64_t freed_bytes(const Op& op) {
 void check_growth(const Op& op, int64_t made, int64_t limit) {
   if (made <= limit) return;
   const int64_t growth = made - freed_bytes(op);
-  check(growth <= limit, "its result would add ", growth, " bytes to the file, and --", kLimitOption, " is ", limit);
+  require(growth <= limit, "its result would add ", growth, " bytes to the file, and --", kGrowthLimit.name, " is ",
+          limit);
 }
 
 void check_stays_compressed(const Op& op, int64_t made) {
   for (const Tensor* input : op.inputs()) {
     if (!input || !input->is_stored() || made <= static_cast<int64_t>(input->data.size())) continue;
-    if (input->sparsity) fail("it would expand the sparse constant ", quote(input->name), "; --fold_densify does that");
+    if (input->sparsity)
+      decline("it would expand the sparse constant ", quote(input->name), "; --fold_densify does that");
     if (op.code == DEQUANTIZE)
-      fail("it would expand the ", input->type, " constant ", quote(input->name), "; --fold_dequantize does that");
+      decline("it would expand the ", input->type, " constant ", quote(input->name), "; --fold_dequantize does that");
     if (op.code == CAST && (input->type == TensorType::FLOAT16 || input->type == TensorType::BFLOAT16))
-      fail("it would expand the ", input->type, " constant ", quote(input->name), "; --fold_cast does that");
+      decline("it would expand the ", input->type, " constant ", quote(input->name), "; --fold_cast does that");
   }
 }
 
@@ -67,10 +72,10 @@ std::vector<Array> results_of(const Op& op, Rewriter& rewriter) {
   const Tensor &first = *op.output(), *x = op.input(0);
   if (op.code == RANK) return {{first.type, {}, Bytes::adopt(std::vector{static_cast<int32_t>(x->rank())})}};
   if (op.code == ZEROS_LIKE && !is_known(x)) {
-    check(!first.is_quantized() && bit_width(first.type) > 0, "its zeros are quantized, or are not numbers");
+    require(!first.is_quantized() && bit_width(first.type) > 0, "its zeros are quantized, or are not numbers");
     return {{first.type, first.shape, Bytes::adopt(std::vector<uint8_t>(bytes_of(first)))}};
   }
-  if (!std::all_of(op.outputs().begin(), op.outputs().end(), is_known)) return evaluate(op);
+  if (!std::all_of(op.outputs().begin(), op.outputs().end(), is_known)) return evaluate_or_decline(op);
   std::vector<Array> results;
   for (const Tensor* output : op.outputs())
     results.push_back(
@@ -92,8 +97,8 @@ Outcome fold(Op& op, Rewriter& rewriter, bool is_asked_for) {
   if (reshapes && x->is_constant() && op.output()->has_static_shape())
     return constant_like(rewriter, *op.output(), op.output()->shape, x->data);
 
-  const bool is_limited = !is_asked_for || rewriter.context.options.contains(kLimitOption);
-  const int64_t limit = is_limited ? rewriter.context.int_option(kLimitOption) : INT64_MAX;
+  const bool is_limited = !is_asked_for || rewriter.context.options.is_given(kGrowthLimit);
+  const int64_t limit = is_limited ? rewriter.context.options[kGrowthLimit] : INT64_MAX;
   if (!is_asked_for) check_stays_compressed(op, made);
   check_growth(op, made, limit);
   const std::vector<Array> results = results_of(op, rewriter);
@@ -119,37 +124,32 @@ Outcome fold_new_shape(const Match& match, Rewriter& rewriter) {
   return same_shape(value->shape, old.shape) ? Outcome(value) : skip();  // or later proofs would lose a fact
 }
 
-// In a rule, a value that is no number would only be a reason to decline.
-void check_limit(Model&, Context& context) { context.int_option(kLimitOption); }
-
 const RegisterPass kPass({
     .name = kGeneralPass,
     .help = "Evaluate every operator whose inputs are constant, and shape arithmetic whose result is known; float16, "
             "quantized and sparse weights stay compressed.",
     .in_o1 = true,
-    .priority = kPriority,
-    .parameters = {{kLimitOption, "BYTES", "16384", "The most that folding one operator may add to the file."}},
+    .priority = priority::kFoldConstants,
+    .options = {&kGrowthLimit},
     .rules = folding_rules,
-    .run = check_limit,
 });
 
 RegisterPass fold_only(std::string name, std::string what, Pattern root) {
-  const auto rewrite = [name](const Match& match, Rewriter& rewriter) {
-    return rewriter.context.is_named(name) ? fold(match.root(), rewriter, true) : skip();  // -O1 has fold_constants
-  };
-  return RegisterPass(
-      {.name = name, .help = "Evaluate " + what + ".", .in_o1 = true, .priority = kPriority + 1, .rules = [=] {
-         return std::vector<Rule>{{foldable(root), rewrite}};
-       }});
+  const auto rewrite = [](const Match& match, Rewriter& rewriter) { return fold(match.root(), rewriter, true); };
+  return RegisterPass({
+      .name = std::move(name),
+      .help = "Evaluate " + what + ", however large the result.",
+      .priority = priority::kFoldOneOperator,
+      .rules = [=] { return std::vector<Rule>{{foldable(root), rewrite}}; },
+  });
 }
 
+// -O1 has `fold_constants` in their place.
 const RegisterPass kFamily[] = {
     fold_only("fold_add_v2", "the custom operator AddV2 on constants", pattern::custom("AddV2")),
     fold_only("fold_cast", "CAST of a constant", pattern::op(CAST)),
-    fold_only("fold_densify", "DENSIFY, storing sparse weights dense; -O1 alone leaves them sparse",
-              pattern::op(DENSIFY)),
-    fold_only("fold_dequantize", "DEQUANTIZE of a constant, storing it as float32; -O1 alone leaves it compressed",
-              pattern::op(DEQUANTIZE)),
+    fold_only("fold_densify", "DENSIFY, storing sparse weights dense", pattern::op(DENSIFY)),
+    fold_only("fold_dequantize", "DEQUANTIZE of a constant, storing it as float32", pattern::op(DEQUANTIZE)),
     fold_only("fold_dwconv", "DEPTHWISE_CONV_2D on constants", pattern::op(DEPTHWISE_CONV_2D)),
     fold_only("fold_fully_connected", "FULLY_CONNECTED on constants", pattern::op(FULLY_CONNECTED)),
     fold_only("fold_gather", "GATHER on constants", pattern::op(GATHER)),
@@ -161,12 +161,6 @@ const RegisterPass kFamily[] = {
 };
 
 }  // namespace
-
-Tensor* constant_like(Builder& builder, const TensorInfo& like, Shape shape, Bytes data) {
-  Tensor* made = builder.constant(like.type, std::move(shape), std::move(data));
-  made->quantization = like.quantization;
-  return made;
-}
 
 std::vector<Rule> folding_rules() {
   using namespace pattern;
@@ -180,10 +174,9 @@ std::vector<Rule> folding_rules() {
 bool fold_constants(Model& model, Context& context) {
   std::vector<Event>& events = context.report.events;
   const auto is_outdated = [](const Event& e) { return e.kind == Event::Kind::kDeclined && e.pass == kGeneralPass; };
-  check_limit(model, context);
   for (bool changed = false;; changed = true) {
     const size_t first = events.size();
-    if (!apply_rules(model, {&find_pass(kGeneralPass)}, context)) return changed;
+    if (!apply_rules(model, {&*kPass}, context)) return changed;
     events.erase(std::remove_if(events.begin() + first, events.end(), is_outdated), events.end());
     infer_shapes(model);
   }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "rewrite/pass.h"
+#include "rewrite/views.h"
 
 namespace circleopt {
 
@@ -11,8 +12,5 @@ std::vector<Rule> folding_rules();
 // Applies them in every live subgraph until nothing is left to fold, and infers shapes again. Shapes must have been
 // inferred. The report names `fold_constants`. Returns whether anything changed.
 bool fold_constants(Model& model, Context& context);
-
-// A constant like `like`, with the shape and data given. Data that is not changed is shared, not copied.
-Tensor* constant_like(Builder& builder, const TensorInfo& like, Shape shape, Bytes data);
 
 }  // namespace circleopt

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "passes/fusion/absorption.h"
+#include "passes/priority.h"
 
 namespace circleopt::algebra {
 namespace {
@@ -81,59 +82,72 @@ Outcome merge_layers(const Match& match, Rewriter& rewriter) {
   return rebuilt(rewriter, left, operands, clamp_of(match.root()));
 }
 
-const RegisterRules kNeedlessAdd({
+const RegisterPass kNeedlessAdd({
     .name = "remove_unnecessary_add",
     .help = "Remove an ADD or a SUB of zeros.",
     .in_o1 = true,
-    .priority = 1,
+    .priority = priority::kArithmeticIdentity,
+    .guards = kArithmeticGuards,
+    .new_intermediates = true,
     .rules = removing({ADD, SUB}, 0),
 });
 
-const RegisterRules kNeedlessMul({
+const RegisterPass kNeedlessMul({
     .name = "remove_unnecessary_mul",
     .help = "Remove a MUL by ones.",
-    .priority = 1,
+    .priority = priority::kArithmeticIdentity,
+    .new_intermediates = true,
     .rules = removing({MUL}, 1),
 });
 
-const RegisterRules kNeedlessDiv({
+const RegisterPass kNeedlessDiv({
     .name = "remove_unnecessary_div",
     .help = "Remove a DIV by ones.",
-    .priority = 1,
+    .priority = priority::kArithmeticIdentity,
+    .new_intermediates = true,
     .rules = removing({DIV}, 1),
 });
 
-const RegisterRules kMulWithDiv({
+const RegisterPass kMulWithDiv({
     .name = "fuse_mul_with_div",
     .help = "Merge a MUL and a DIV with constants into one of the two.",
     .in_o1 = true,
+    .guards = kArithmeticGuards,
+    .new_intermediates = true,
     .rules = one_rule(product_and_quotient, merge_constants),
 });
 
-const RegisterRules kRsqrt({
+const RegisterPass kRsqrt({
     .name = "fuse_rsqrt",
     .help = "Replace 1 / sqrt(x) by RSQRT.",
     .in_o1 = true,
+    .guards = kArithmeticGuards,
+    .new_intermediates = true,
     .rules = one_rule([] { return (scalar(1) / op(SQRT, {any("x")})).with_activation(); }, make_rsqrt),
 });
 
-const RegisterRules kSqrtDiv({
+const RegisterPass kSqrtDiv({
     .name = "transform_sqrt_div_to_rsqrt_mul",
     .help = "Replace a / sqrt(x) by a * rsqrt(x).",
     .in_o1 = true,
+    .guards = kArithmeticGuards,
+    .new_intermediates = true,
     .rules = one_rule([] { return (any("numerator") / op(SQRT, {any("x")})).with_activation(); }, multiply_by_rsqrt),
 });
 
-const RegisterRules kSubAsAdd({
+const RegisterPass kSubAsAdd({
     .name = "replace_sub_with_add",
     .help = "Replace the SUB of a constant by the ADD of its negative.",
+    .new_intermediates = true,
     .rules = one_rule([] { return (any("x") - constant("amount")).with_activation(); }, add_negated),
 });
 
-const RegisterRules kHorizontalLayers({
+const RegisterPass kHorizontalLayers({
     .name = "fuse_horizontal_fc_layers",
     .help = "Merge the sum of two FULLY_CONNECTED operators on one input into one.",
     .in_o1 = true,
+    .guards = kArithmeticGuards,
+    .new_intermediates = true,
     .rules = one_rule(sum_of_layers, merge_layers),
 });
 

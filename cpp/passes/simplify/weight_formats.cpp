@@ -6,10 +6,9 @@
 #include "ir/verify.h"
 #include "ops/core/strided.h"
 #include "ops/tensor/sparse.h"
-#include "passes/interface/lists.h"
 #include "passes/layout/layout.h"
+#include "passes/priority.h"
 #include "passes/simplify/folding.h"
-#include "rewrite/runtimes.h"
 #include "support/limits.h"
 
 namespace circleopt {
@@ -49,8 +48,8 @@ std::vector<Rule> shuffle_rules() {
     const Op& layer = m.root();
     const Tensor& weights = *m["weights"];
     if (layer.int_option("weights_format") != static_cast<int64_t>(WeightsFormat::DEFAULT)) return skip();
-    if (const Target target = rewriter.context.target.value_or(Target::kCircle); target != Target::kCircle)
-      return decline("the target ", name_of(target), " cannot read shuffled weights");
+    const Target& target = rewriter.context.target();
+    require(target.can.shuffled_weights, "the target ", target.name, " cannot read shuffled weights");
     if (weights.shape[0] % kRows != 0)
       return decline("the weights have ", weights.shape[0], " rows, not a multiple of 16");
     Tensor*& shuffled = (*made)[&weights];
@@ -66,23 +65,41 @@ std::vector<Rule> shuffle_rules() {
   return {{op(FULLY_CONNECTED, {any(), float_constant("weights")}).with_activation(), rewrite}};
 }
 
+std::vector<DimensionType> parse_formats(std::string_view list) {
+  std::vector<DimensionType> formats;
+  for (const std::string& format : split_list(list)) {
+    check(format == "d" || format == "s", "takes d and s between commas, not ", quote(format));
+    formats.push_back(format == "d" ? DimensionType::DENSE : DimensionType::SPARSE_CSR);
+  }
+  return formats;
+}
+
+using Integers = Option<std::vector<int32_t>>;
+const Option<std::string> kTensorName({kSparsify, "NAME", "", "The constant to store sparse."}, parse_text);
+const Integers kTraversalOrder({"sparsify_traversal_order", "A,A,...", "0,1,2,3",
+                                "The order of its axes, then of its block axes; by default, all in order."},
+                               parse_integers);
+const Option<std::vector<DimensionType>> kFormats(
+    {"sparsify_format", "F,F,...", "d,s",
+     "For each axis, d for dense or s for sparse; by default, only the last is sparse."},
+    parse_formats);
+const Integers kBlockSizes({"sparsify_block_size", "N,N,...", "", "The size of a block along each block axis."},
+                           parse_integers);
+const Integers kBlockMap({"sparsify_block_map", "A,A,...", "0,1", "The axis that each block axis divides."},
+                         parse_integers);
+
 // The defaults describe a matrix in blocks. What the user leaves out is made to fit the tensor instead.
-TensorInfo sparse_as_asked(const Tensor& dense, const Context& context) {
-  const auto list = [&](const char* option) { return parse_int_list(context.option(option), option); };
-  const auto is_given = [&](const char* option) { return context.options.contains(option); };
-  const std::vector<int32_t> block_sizes = list("sparsify_block_size");
-  std::vector<int32_t> block_map = list("sparsify_block_map"), order = list("sparsify_traversal_order");
+TensorInfo sparse_as_asked(const Tensor& dense, const OptionValues& options) {
+  const std::vector<int32_t>& block_sizes = options[kBlockSizes];
+  std::vector<int32_t> block_map = options[kBlockMap];
+  std::vector<int32_t> order = options[kTraversalOrder];
   if (block_sizes.empty()) block_map.clear();
-  if (!is_given("sparsify_traversal_order")) {
+  if (!options.is_given(kTraversalOrder)) {
     order.resize(dense.rank() + block_map.size());
     std::iota(order.begin(), order.end(), 0);
   }
-  std::vector<DimensionType> formats;
-  for (const std::string& format : split_list(context.option("sparsify_format"))) {
-    check(format == "d" || format == "s", "--sparsify_format takes d and s between commas, not ", quote(format));
-    formats.push_back(format == "d" ? DimensionType::DENSE : DimensionType::SPARSE_CSR);
-  }
-  if (!is_given("sparsify_format")) {
+  std::vector<DimensionType> formats = options[kFormats];
+  if (!options.is_given(kFormats)) {
     formats.assign(dense.rank(), DimensionType::DENSE);
     if (!formats.empty()) formats.back() = DimensionType::SPARSE_CSR;
   }
@@ -96,7 +113,7 @@ TensorInfo sparse_as_asked(const Tensor& dense, const Context& context) {
 bool reads_sparse(const Use& use, const Tensor& weights, const Context& context) {
   if (use.op->code == DENSIFY) return true;
   if (use.op->code != FULLY_CONNECTED || use.index != 1 || use.op->int_option("weights_format") != 0) return false;
-  if (context.target == Target::kCircle) return true;
+  if (context.requested_target && context.target().can.any_sparse_layout) return true;
   const Sparsity& sparsity = *weights.sparsity;
   const std::vector<Sparsity::Dimension>& levels = sparsity.dimensions;
   return weights.type == TensorType::FLOAT32 && weights.rank() == 2 &&
@@ -107,13 +124,14 @@ bool reads_sparse(const Use& use, const Tensor& weights, const Context& context)
 
 void store_sparse(Tensor& dense, Context& context) {
   check(dense.is_constant() && !dense.is_output(), "it is sparse or compressed already, or is an output");
-  if (!target_has(context, DENSIFY)) fail("the target ", name_of(*context.target), " cannot read sparse tensors");
+  const Target& target = context.target();
+  check(target.has_kernel(DENSIFY), "the target ", target.name, " cannot read sparse tensors");
   const bool has_kernel =
       dense.type == TensorType::FLOAT32 || dense.type == TensorType::FLOAT16 || dense.type == TensorType::INT8;
-  check(has_kernel || !context.targets_tflite(), "LiteRT cannot read a sparse ", dense.type, " tensor");
+  check(has_kernel || target.can.any_sparse_layout, "LiteRT cannot read a sparse ", dense.type, " tensor");
   Graph& graph = dense.graph();
   Builder builder(graph, graph.first(), dense.name);
-  Tensor *sparse = builder.tensor(sparse_as_asked(dense, context)), *expanded = nullptr;
+  Tensor *sparse = builder.tensor(sparse_as_asked(dense, context.options)), *expanded = nullptr;
   for (const Use& use : std::vector<Use>(dense.uses())) {
     const bool directly = reads_sparse(use, *sparse, context);
     if (!directly && !expanded) expanded = builder.op_like(dense, DENSIFY, {sparse});
@@ -127,7 +145,7 @@ void store_sparse(Tensor& dense, Context& context) {
 }
 
 void sparsify_tensor(Model& model, Context& context) {
-  const std::string name = context.option(kSparsify);
+  const std::string name = context.options[kTensorName];
   std::vector<std::string> names;
   std::vector<Tensor*> found;
   for (const Graph* graph : reachable_graphs(model.entry_graphs())) {
@@ -168,20 +186,14 @@ const RegisterPass kPasses[] = {
         .name = kSparsify,
         .help = "Store a constant sparse, with a DENSIFY for the operators that cannot read it so.",
         .stage = Pass::Stage::kFinish,
-        .parameters = {{kSparsify, "NAME", "", "The constant to store sparse."},
-                       {"sparsify_traversal_order", "A,A,...", "0,1,2,3",
-                        "The order of its axes, then of its block axes; by default, all in order."},
-                       {"sparsify_format", "F,F,...", "d,s",
-                        "For each axis, d for dense or s for sparse; by default, only the last is sparse."},
-                       {"sparsify_block_size", "N,N,...", "", "The size of a block along each block axis."},
-                       {"sparsify_block_map", "A,A,...", "0,1", "The axis that each block axis divides."}},
+        .options = {&kTensorName, &kTraversalOrder, &kFormats, &kBlockSizes, &kBlockMap},
         .run = sparsify_tensor,
     }),
     RegisterPass({
         .name = "fuse_bcq",
         .help = "Not supported, and refused: ONE's fusion of binary-coded quantized weights.",
         .stage = Pass::Stage::kPrepare,
-        .priority = 1000,
+        .priority = priority::kRefusal,
         .run = [](Model&, Context&) { fail("--fuse_bcq is not supported: binary-coded weights cannot be fused yet"); },
     }),
 };

@@ -1,9 +1,10 @@
 // A GRU as GRUs that ONE's kernels compute rightly: one for each row of the batch, and for a sequence each step.
-#include "targets/legalize/rules.h"
-#include "targets/obstacles.h"
+#include "recurrent/lower/gru.h"
 
 namespace circleopt {
 namespace {
+
+constexpr size_t kMaxConcatenated = 6;  // ONE's kernels take no more inputs
 
 Outcome chain(const Op& op, Rewriter& rewriter) {
   const GruView gru(op);
@@ -27,7 +28,7 @@ Outcome chain(const Op& op, Rewriter& rewriter) {
     operands.back() = state;
     results.push_back(state = rewriter.copy(op, operands, {{"return_sequences", false}})->output());
   }
-  Tensor* all = concat_in_groups(rewriter, results, 0, max_concatenated(Target::kOnertMicro));
+  Tensor* all = concat_in_groups(rewriter, results, 0, kMaxConcatenated);
   Tensor* result = rewriter.reshape(all, {links, gru.batch, gru.units});
   GruView::shorten_names(rewriter);
   return Outcome(result).saying(

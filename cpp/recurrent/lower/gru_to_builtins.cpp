@@ -2,8 +2,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "passes/shared_passes.h"
+#include "recurrent/lower/gru.h"
 #include "recurrent/lower/loop_builder.h"
-#include "targets/legalize/rules.h"
 
 namespace circleopt {
 namespace {
@@ -152,7 +153,8 @@ Outcome lower(const Op& op, Rewriter& rewriter, GruLowering::SharedHalves& share
   const GruView gru(op);
   if (Tensor* result = gru.trivial_result(rewriter)) return Outcome(result).saying("no step to compute");
   Context& context = rewriter.context;
-  const bool no_loop = context.target == Target::kTfliteMicro, asked = context.is_named("unroll_while");
+  const bool no_loop = !context.target().can.dynamic_shapes;
+  const bool asked = context.is_named(*kUnrollWhile);
   const std::string why_not = gru.steps < 0
                                   ? "its number of steps is unknown; --input_shape fixes it"
                                   : GruView::past_limit(element_count({gru.steps, kOperatorsPerStep}), context);
@@ -163,7 +165,7 @@ Outcome lower(const Op& op, Rewriter& rewriter, GruLowering::SharedHalves& share
   Tensor* result = unroll ? lowering.unrolled() : lowering.loop();
   GruView::shorten_names(rewriter);
   for (const Op* made : rewriter.made_ops())
-    if (asked && made->code == WHILE) context.declined("unroll_while", made, why_not);
+    if (asked && made->code == WHILE) context.declined(kUnrollWhile->name, made, why_not);
   return Outcome(result).saying(unroll ? text(gru.steps, gru.steps == 1 ? " step" : " unrolled steps", " of builtins")
                                        : "a loop of builtins");
 }

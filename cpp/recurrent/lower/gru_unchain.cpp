@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "ops/tensor/slicing.h"
-#include "targets/legalize/rules.h"
+#include "recurrent/lower/gru.h"
 
 namespace circleopt {
 namespace {

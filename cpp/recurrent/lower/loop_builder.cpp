@@ -1,6 +1,6 @@
 #include "recurrent/lower/loop_builder.h"
 
-#include "targets/legalize/rules.h"
+#include "recurrent/lower/gru.h"
 
 namespace circleopt {
 

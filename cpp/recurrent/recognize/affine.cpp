@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "support/decline.h"
 #include "support/limits.h"
 
 namespace circleopt {
@@ -24,7 +25,7 @@ void add_to(Polynomial& sum, std::vector<size_t> factors, const Floats& coeffici
   Floats& total = sum.try_emplace(factors, coefficient.size(), 0.0f).first->second;
   for (size_t i = 0; i < total.size(); ++i) total[i] += coefficient[i];
   if (all_are(total, 0)) sum.erase(factors);
-  check(sum.size() <= kMaxMonomials, kTooIntricate);
+  require(sum.size() <= kMaxMonomials, kTooIntricate);
 }
 
 Floats times(Floats a, const Floats& b) {
@@ -80,8 +81,8 @@ void Follower::restart(const Tensor* state) {
 }
 
 AffineMap Follower::follow(const Region& region) {
-  check(--budget_ > 0, kTooIntricate);
-  check(region.width > 0 && region.width <= kWidest, "its number of units is not known");
+  require(--budget_ > 0, kTooIntricate);
+  require(region.width > 0 && region.width <= kWidest, "its number of units is not known");
   if (auto elsewhere = look_elsewhere ? look_elsewhere(region) : std::nullopt) return *elsewhere;
   const Op* op = region.tensor->producer();
   if (region.tensor == state_ || !op || !op->is_checked || region.tensor->type != TensorType::FLOAT32)
@@ -187,7 +188,7 @@ void Follower::apply(const Matrix& weights, const Region& input, AffineMap& sum)
     visited.push_back(alias->producer());
   if (!composes_ || source->shape.back() < 0) return sum.terms.push_back({input.on(source), ones, weights, zeros});
 
-  check(--budget_ > 0, kTooIntricate);
+  require(--budget_ > 0, kTooIntricate);
   if (const Op* join = source->producer(); join && join->code == OpCode::CONCATENATION && join->is_checked) {
     std::vector<Region> parts;
     int64_t begin = 0;
@@ -228,7 +229,7 @@ Polynomial Follower::expand(const Region& region, std::vector<Region>& factors) 
   Polynomial sum;
   add_to(sum, {}, affine.constant);
   for (const Term& term : affine.terms) {
-    check(!term.weights, "its new state is not a gated mix of the old one and a tanh: a product reaches it directly");
+    require(!term.weights, "its new state is not a gated mix of the old one and a tanh: a product reaches it directly");
     const auto product = as_product(term.source);
     if (!product) {
       const size_t factor = std::find(factors.begin(), factors.end(), term.source) - factors.begin();

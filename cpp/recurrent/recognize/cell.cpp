@@ -1,6 +1,7 @@
 #include "recurrent/recognize/cell.h"
 
 #include <algorithm>
+#include "support/decline.h"
 
 namespace circleopt {
 namespace {
@@ -45,7 +46,8 @@ std::vector<Linear> by_source(const AffineMap& affine, std::string_view role) {
   std::vector<Linear> sums;
   for (const Term& term : affine.terms) {
     if (!term.weights)
-      fail(role, " is not a product of float weights with the input and the state: it holds ", describe(term.source));
+      decline(role, " is not a product of float weights with the input and the state: it holds ",
+              describe(term.source));
     Linear next{term.source, term.weights->scaled(term.scale), term.bias};
     for (size_t i = 0; i < next.bias.size(); ++i) next.bias[i] *= term.scale[i];
     const auto same =
@@ -87,20 +89,21 @@ class GateReader {
         continue;
       }
       if (!input.tensor) input = part.source;
-      if (part.source != input) fail(role, " depends on more than one input and the state: on ", describe(part.source));
+      if (part.source != input)
+        decline(role, " depends on more than one input and the state: on ", describe(part.source));
       gate.input_weights = part.weights;
       gate.input_bias = plus(part.bias, affine.constant);
     }
-    check(gate.input_weights.rows, role, " does not depend on the input");
-    check(gate.state_weights.has_value() == sees_state, role,
-          sees_state ? " does not depend on the state" : " sees the state past the reset gate");
+    require(gate.input_weights.rows, role, " does not depend on the input");
+    require(gate.state_weights.has_value() == sees_state, role,
+            sees_state ? " does not depend on the state" : " sees the state past the reset gate");
     return gate;
   }
 
   // `complemented`: the cell uses 1 - sigmoid(a), which is sigmoid(-a).
   Gate sigmoid(const Region& gate, std::string_view role, bool complemented = false) {
     if (!is(gate, OpCode::LOGISTIC))
-      fail(role, "'s activation is ", describe(gate), ", and the fused operator has a sigmoid");
+      decline(role, "'s activation is ", describe(gate), ", and the fused operator has a sigmoid");
     AffineMap affine = follower_.follow(argument(gate));
     if (complemented) affine.multiply(Floats(gate.width, -1));
     return linear(affine, role, state_ != nullptr);
@@ -123,9 +126,9 @@ Candidate split_candidate(Follower& follower, const Region& tanh) {
   std::vector<Term>& terms = candidate.input_part.terms;
   for (auto term = terms.begin(); term != terms.end(); ++term) {
     if (term->weights) {
-      check(!follower.as_product(term->source) || terms.size() == 1,
-            "the reset gate is applied before the recurrent product (reset_after=False), and Circle's GRU applies it "
-            "after");
+      require(!follower.as_product(term->source) || terms.size() == 1,
+              "the reset gate is applied before the recurrent product (reset_after=False), and Circle's GRU applies it "
+              "after");
       continue;
     }
     if (is(term->source, OpCode::LOGISTIC)) {
@@ -135,7 +138,7 @@ Candidate split_candidate(Follower& follower, const Region& tanh) {
       AffineMap gate = follower.follow(product->first), gated = follower.follow(product->second);
       if (!gate.as_plain_region() || (gated.as_plain_region() && is(*gated.as_plain_region(), OpCode::LOGISTIC)))
         std::swap(gate, gated);
-      check(gate.as_plain_region(), "the reset gate is not a sigmoid");
+      require(gate.as_plain_region(), "the reset gate is not a sigmoid");
       candidate.reset = *gate.as_plain_region();
       candidate.state_part = std::move(gated);
       candidate.state_part.multiply(term->scale);
@@ -170,7 +173,7 @@ GruCell read_gates(Follower& follower, Tensor* next, Tensor* state, const Region
   std::vector<Region> factors = {tanh, state ? Region::whole(state) : Region()};
   const Polynomial mix = follower.expand(Region::whole(next), factors);
   const std::optional<size_t> partner = partner_of(mix, n);
-  check(partner && *partner != h && next->shape.back() == tanh.width, kNotGatedMix);
+  require(partner && *partner != h && next->shape.back() == tanh.width, kNotGatedMix);
   const size_t z = *partner;
   const Floats one(tanh.width, 1), minus_one(tanh.width, -1);
 
@@ -183,7 +186,7 @@ GruCell read_gates(Follower& follower, Tensor* next, Tensor* state, const Region
                                                     : polynomial({{{z, h}, one}, {{n}, one}, {{z, n}, minus_one}}))
                                     : (complemented ? polynomial({{{}, h0}, {{z}, negated(h0)}, {{z, n}, one}})
                                                     : polynomial({{{z}, h0}, {{n}, one}, {{z, n}, minus_one}}));
-  check(mix == expected, kNotGatedMix);
+  require(mix == expected, kNotGatedMix);
 
   GateReader reader(follower, state);
   cell.update = reader.sigmoid(factors[z], "the update gate", complemented);
@@ -192,12 +195,12 @@ GruCell read_gates(Follower& follower, Tensor* next, Tensor* state, const Region
   cell.candidate.state_bias = candidate.state_part.constant;
   if (state) {
     const std::vector<Linear> gated = by_source(candidate.state_part, "what the reset gate multiplies");
-    check(cell.reset && gated.size() == 1 && gated[0].source == Region::whole(state),
-          "the reset gate does not multiply a product with the state alone");
+    require(cell.reset && gated.size() == 1 && gated[0].source == Region::whole(state),
+            "the reset gate does not multiply a product with the state alone");
     cell.candidate.state_weights = gated[0].weights;
     cell.candidate.state_bias = plus(cell.candidate.state_bias, gated[0].bias);
   } else {
-    check(candidate.state_part.terms.empty(), "the reset gate does not multiply a product with the state alone");
+    require(candidate.state_part.terms.empty(), "the reset gate does not multiply a product with the state alone");
   }
   cell.input = reader.input;
   return cell;
@@ -208,37 +211,38 @@ GruCell read_gates(Follower& follower, Tensor* next, Tensor* state, const Region
 Floats Gate::bias() const { return plus(input_bias, state_bias); }
 
 GruCell read_gru(Follower& follower, Tensor* next, Tensor* state) {
-  if (state->type != TensorType::FLOAT32) fail("its state is ", state->type, ", and Circle's GRU is FLOAT32");
-  check(state->rank() && same_rows(*state, *next), "its state changes its shape from step to step");
+  if (state->type != TensorType::FLOAT32) decline("its state is ", state->type, ", and Circle's GRU is FLOAT32");
+  require(state->rank() && same_rows(*state, *next), "its state changes its shape from step to step");
   follower.restart(state);
   std::vector<Region> factors = {Region::whole(state)};
   const Polynomial mix = follower.expand(Region::whole(next), factors);
   if (mix.size() == 1 && mix.begin()->first.size() == 1)
-    fail("its new state is the result of ", describe(factors[mix.begin()->first[0]]), ", and a GRU's is a gated mix");
+    decline("its new state is the result of ", describe(factors[mix.begin()->first[0]]),
+            ", and a GRU's is a gated mix");
   const std::optional<size_t> z = partner_of(mix, 0);
-  check(z && factors.size() == 3, kNotGatedMix);
+  require(z && factors.size() == 3, kNotGatedMix);
   if (!is(factors[*z], OpCode::LOGISTIC))
-    fail("the update gate's activation is ", describe(factors[*z]), ", and Circle's GRU has a sigmoid");
+    decline("the update gate's activation is ", describe(factors[*z]), ", and Circle's GRU has a sigmoid");
   const Region tanh = factors[3 - *z];
-  if (!is(tanh, OpCode::TANH)) fail("the candidate's activation is ", describe(tanh), ", and Circle's GRU has tanh");
+  if (!is(tanh, OpCode::TANH)) decline("the candidate's activation is ", describe(tanh), ", and Circle's GRU has tanh");
   return read_gates(follower, next, state, tanh, split_candidate(follower, tanh));
 }
 
 GruCell read_gru_around(Follower& follower, Tensor* next, const Op& tanh) {
-  check(next->rank() && tanh.output()->rank() && next->type == TensorType::FLOAT32, kNotGatedMix);
+  require(next->rank() && tanh.output()->rank() && next->type == TensorType::FLOAT32, kNotGatedMix);
   const Region region = Region::whole(tanh.output());
   follower.restart();
   const auto gated = by_source(split_candidate(follower, region).state_part, "what the reset gate multiplies");
   Tensor* state = gated.empty() ? nullptr : gated[0].source.tensor;
-  check(!state || (state->rank() && state->shape.back() == region.width), "its state is not as wide as its result");
+  require(!state || (state->rank() && state->shape.back() == region.width), "its state is not as wide as its result");
   follower.restart(state);
   return read_gates(follower, next, state, region, split_candidate(follower, region));
 }
 
 LstmCell read_lstm(Follower& follower, Tensor* next_output, Tensor* output, Tensor* next_cell, Tensor* cell) {
   for (const Tensor* state : {output, cell, next_output, next_cell})
-    check(state->type == TensorType::FLOAT32 && state->rank() && same_rows(*state, *cell),
-          "its two states are not FLOAT32 of one shape");
+    require(state->type == TensorType::FLOAT32 && state->rank() && same_rows(*state, *cell),
+            "its two states are not FLOAT32 of one shape");
   follower.restart(output);
   std::vector<Region> factors = {Region::whole(cell)};
   // The product of a sigmoid and something else, in that order.
@@ -251,19 +255,19 @@ LstmCell read_lstm(Follower& follower, Tensor* next_output, Tensor* output, Tens
 
   const Polynomial memory = follower.expand(Region::whole(next_cell), factors);
   const std::optional<size_t> forget = partner_of(memory, 0);
-  check(forget && memory.size() == 2 && std::all_of(memory.begin(), memory.end(), is_plain_pair) &&
-            memory.rbegin()->first[0] != 0,
-        "its new cell state is not forget * cell + input * candidate");
+  require(forget && memory.size() == 2 && std::all_of(memory.begin(), memory.end(), is_plain_pair) &&
+              memory.rbegin()->first[0] != 0,
+          "its new cell state is not forget * cell + input * candidate");
   const auto [in, candidate] = gated(memory.rbegin()->first);
   const Polynomial shown = follower.expand(Region::whole(next_output), factors);
-  check(shown.size() == 1 && is_plain_pair(*shown.begin()),
-        "its new output is not a gate times tanh of the cell state");
+  require(shown.size() == 1 && is_plain_pair(*shown.begin()),
+          "its new output is not a gate times tanh of the cell state");
   const auto [out, squashed] = gated(shown.begin()->first);
   for (size_t activation : {candidate, squashed})
     if (!is(factors[activation], OpCode::TANH))
-      fail("its activation is ", describe(factors[activation]), ", and the fused LSTM has tanh");
-  check(follower.expand(argument(factors[squashed]), factors) == memory,
-        "its output is not computed from the new cell state");
+      decline("its activation is ", describe(factors[activation]), ", and the fused LSTM has tanh");
+  require(follower.expand(argument(factors[squashed]), factors) == memory,
+          "its output is not computed from the new cell state");
 
   GateReader reader(follower, output);
   LstmCell lstm;

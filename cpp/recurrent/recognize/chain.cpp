@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "analysis/effects.h"
+#include "support/decline.h"
 #include "support/limits.h"
 
 namespace circleopt {
@@ -49,7 +50,7 @@ std::optional<GruCell> read_step(Follower& follower, Op* end, std::string& reaso
     if (op->code != OpCode::TANH || !op->is_checked) continue;
     try {
       return read_gru_around(follower, end->output(), *op);
-    } catch (const Error& error) {
+    } catch (const Decline& error) {
       if (reason.empty()) reason = error.what();
     }
   }
@@ -104,7 +105,7 @@ class ChainFinder {
     std::string reason;
     const std::optional<GruCell> first = read_step(follower_, cursor_, reason);
     // Products and differences are on the way to a step's end, so only a sum counts as a near miss.
-    check(first || reason.empty() || cursor_->code != OpCode::ADD, reason);
+    require(first || reason.empty() || cursor_->code != OpCode::ADD, reason);
     if (!first) return std::nullopt;
     chain_ = {*first, {first->input}, {cursor_->output()}};
     while (extend()) poll_interrupt();

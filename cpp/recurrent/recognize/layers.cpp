@@ -5,6 +5,7 @@
 #include "ir/verify.h"
 #include "recurrent/recognize/chain.h"
 #include "recurrent/recognize/scan.h"
+#include "support/decline.h"
 
 namespace circleopt {
 namespace {
@@ -19,14 +20,14 @@ RecurrentLayer describe_loop(const Op& op) {
   try {
     const GruScan scan(op);
     return scanned("GRU", op, scan, scan.cell.update);
-  } catch (const Error& error) {
+  } catch (const Decline& error) {
     other.reason = error.what();
   }
   try {
     other.steps = Loop(op).trips();
     const LstmScan scan(op);
     return scanned("LSTM", op, scan, scan.cell.forget);
-  } catch (const Error&) {
+  } catch (const Decline&) {
     return other;
   }
 }
@@ -40,7 +41,7 @@ RecurrentLayer describe_operator(const Op& op) {
 std::optional<GruChain> chain_at(Op& op) {
   try {
     return find_gru_chain(op);
-  } catch (const Error&) {
+  } catch (const Decline&) {
     return std::nullopt;
   }
 }

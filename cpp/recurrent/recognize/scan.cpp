@@ -6,6 +6,7 @@
 #include "analysis/effects.h"
 #include "ops/control/tensor_list.h"
 #include "ops/tensor/slicing.h"
+#include "support/decline.h"
 
 namespace circleopt {
 namespace {
@@ -39,8 +40,8 @@ Tensor* reverse_steps(Builder& builder, Tensor* sequence) {
 Tensor* regroup(Builder& builder, Tensor* x, const Shape& shape) {
   if (std::count_if(shape.begin(), shape.end(), [](int64_t dim) { return dim < 0; }) <= 1)
     return builder.reshape(x, shape);
-  check(shapes_fit(x->shape, shape),
-        "its length and its batch are both unknown, and its steps are not [batch, features]");
+  require(shapes_fit(x->shape, shape),
+          "its length and its batch are both unknown, and its steps are not [batch, features]");
   return x;
 }
 
@@ -55,9 +56,9 @@ Tensor* last_step(Builder& builder, Tensor* sequence) {
 }
 
 Scan::Scan(const Op& op) : loop_(op) {
-  check(loop_.trips() != 0, "it never runs");
+  require(loop_.trips() != 0, "it never runs");
   for (const Op* inner : loop_.body().ops())
-    if (!is_pure(*inner)) fail("its body uses ", inner->name(), ", which may read or change state");
+    if (!is_pure(*inner)) decline("its body uses ", inner->name(), ", which may read or change state");
 }
 
 std::vector<size_t> Scan::states() const {
@@ -70,7 +71,7 @@ std::vector<size_t> Scan::states() const {
 void Scan::read_cell(const std::function<void()>& read) {
   try {
     read();
-  } catch (const Error&) {
+  } catch (const Decline&) {
     follower_.look_elsewhere = [this](const Region& region) { return follow_projection(region); };
     read();
   }
@@ -85,9 +86,9 @@ std::optional<AffineMap> Scan::follow_projection(const Region& region) {
   AffineMap affine = outside.follow(region.on(read->sequence));
   const auto is_product = [](const Term& term) { return term.weights && !term.source.tensor->is_variable; };
   if (affine.terms.empty() || !std::all_of(affine.terms.begin(), affine.terms.end(), is_product)) return std::nullopt;
-  check(!is_projected_ || (read->axis == read_.axis && read->index == read_.index &&
-                           same_shape(leading_dims(*read->sequence), leading_dims(*read_.sequence))),
-        "its gates read different steps of the input");
+  require(!is_projected_ || (read->axis == read_.axis && read->index == read_.index &&
+                             same_shape(leading_dims(*read->sequence), leading_dims(*read_.sequence))),
+          "its gates read different steps of the input");
   read_ = *read;
   is_projected_ = true;
   return affine;
@@ -97,21 +98,21 @@ void Scan::connect(const Region& input, size_t state) {
   is_projected_ = &input.tensor->graph() != &loop_.body();
   if (!is_projected_) {
     const auto read = input.rows.empty() ? loop_.scanned_read(input.tensor) : std::nullopt;
-    check(read.has_value(), "its input at each step is not the next row of a sequence");
-    check(steps_along_rows(*read, *input.tensor), "it does not step along a leading axis of a FLOAT32 sequence");
+    require(read.has_value(), "its input at each step is not the next row of a sequence");
+    require(steps_along_rows(*read, *input.tensor), "it does not step along a leading axis of a FLOAT32 sequence");
     read_ = *read;
   }
   input_ = input;
   state_ = state;
   const Shape& shape = read_.sequence->shape;
   const int64_t length = shape[read_.axis], first = read_.index.first;
-  check(std::abs(read_.index.stride) == 1 || steps() == 1, "it does not read its input one row after the other");
+  require(std::abs(read_.index.stride) == 1 || steps() == 1, "it does not read its input one row after the other");
   if (steps() < 0) {
-    check(same_dim(steps(), length) && first == 0 && read_.index.stride == 1,
-          "its number of steps is not provably the length of its input");
+    require(same_dim(steps(), length) && first == 0 && read_.index.stride == 1,
+            "its number of steps is not provably the length of its input");
   } else {
     const int64_t last = read_.index.at(steps() - 1);
-    check(std::min(first, last) >= 0 && (length < 0 || std::max(first, last) < length), "it reads past its input");
+    require(std::min(first, last) >= 0 && (length < 0 || std::max(first, last) < length), "it reads past its input");
   }
   Shape rows = leading_dims(*read_.sequence);
   rows.erase(rows.begin() + static_cast<ptrdiff_t>(read_.axis));
@@ -119,9 +120,9 @@ void Scan::connect(const Region& input, size_t state) {
   batch_ = rows.size() == 1 ? rows[0] : element_count(rows);
   const Tensor& initial = *initial_state();
   const int64_t state_rows = element_count(initial.shape, 0, initial.rank() - 1);
-  check(initial.shape.back() == loop_.body().inputs()[state]->shape.back() && dims_fit(state_rows, batch_) &&
-            (state_rows == 1) == (batch_ == 1),
-        "its initial state ", initial.shape, " is broadcast over the batch");
+  require(initial.shape.back() == loop_.body().inputs()[state]->shape.back() && dims_fit(state_rows, batch_) &&
+              (state_rows == 1) == (batch_ == 1),
+          "its initial state ", initial.shape, " is broadcast over the batch");
   for (size_t i = 0; i < loop_.roles().size(); ++i)
     if (loop_.op().output(i)->is_used()) connect_result(i);
 }
@@ -130,18 +131,18 @@ void Scan::connect_result(size_t operand) {
   const Role& role = loop_.roles()[operand];
   Tensor* result = loop_.op().output(operand);
   if (role.kind == Kind::kInvariant) return;
-  if (role.kind == Kind::kCounter) return check(steps() >= 0, "the final value of its counter is used");
+  if (role.kind == Kind::kCounter) return require(steps() >= 0, "the final value of its counter is used");
   if (skip_reshapes(role.value) != skip_reshapes(loop_.roles()[state_].value))
-    fail("its result ", quote(result->name), " is used, and the fused operator gives only the output of each step");
+    decline("its result ", quote(result->name), " is used, and the fused operator gives only the output of each step");
   Shape shape = role.value->shape;
   if (role.kind != Kind::kStacked) return results_.push_back({result, false, shape});
   if (result->type != TensorType::VARIANT)
     return connect_stacked(operand, result, Shape(shape.begin() + 1, shape.end()));
-  check(!result->is_output(), "its tensor list is an output");
+  require(!result->is_output(), "its tensor list is an output");
   for (const Use& use : result->uses()) {
     if (!use.op->is_custom(kListStack) || use.index != 0 || !use.op->output() ||
         use.op->output()->type != TensorType::FLOAT32)
-      fail("its tensor list is used by ", use.op->name());
+      decline("its tensor list is used by ", use.op->name());
     connect_stacked(operand, use.op->output(), shape);
   }
 }
@@ -155,8 +156,8 @@ void Scan::connect_stacked(size_t operand, Tensor* stacked, Shape step_shape) {
     return results_.push_back({stacked, false, one_step});
   const bool forward = index.first == 0 && index.stride == 1,
              backward = index.first == steps() - 1 && index.stride == -1;
-  check(same_dim(length, steps()) && (forward || (backward && steps() > 0)),
-        "it does not write each row of its output once");
+  require(same_dim(length, steps()) && (forward || (backward && steps() > 0)),
+          "it does not write each row of its output once");
 
   // Older converters stack every step and then take the last.
   Tensor* whole = stacked;
@@ -179,8 +180,8 @@ Tensor* Scan::unprojected(Builder& builder) const {
   Tensor* x = input_.tensor;
   if (!input_.rows.empty()) x = pick_rows(builder, x, input_.rows, shape[0] > 0 ? shape[0] : 1);
   if (same_shape(leading_dims(*x), shape)) return x;
-  check(std::count_if(shape.begin(), shape.end(), [](int64_t dim) { return dim < 0; }) <= 1,
-        "its input is projected in another shape, and its length and its batch are both unknown");
+  require(std::count_if(shape.begin(), shape.end(), [](int64_t dim) { return dim < 0; }) <= 1,
+          "its input is projected in another shape, and its length and its batch are both unknown");
   shape.push_back(input_.width);
   return builder.reshape(x, shape);
 }
@@ -219,22 +220,22 @@ void Scan::replace_results(Rewriter& rewriter, Tensor* fused) const {
 
 GruScan::GruScan(const Op& op) : Scan(op) {
   const std::vector<size_t> carried = states();
-  check(!carried.empty(), "it carries no state from step to step");
+  require(!carried.empty(), "it carries no state from step to step");
   const auto selects = [&](size_t i) {
     const Op* last = skip_reshapes(loop_.roles()[i].value)->producer();
     return last && (last->code == OpCode::SELECT || last->code == OpCode::SELECT_V2);
   };
-  check(std::none_of(carried.begin(), carried.end(), selects), "it masks its steps, and Circle's GRU has no mask");
-  check(carried.size() == 1, "it carries ", carried.size(), " states, and a GRU has one",
-        carried.size() == 2 ? " (for an LSTM, see --fuse_lstm)" : "");
+  require(std::none_of(carried.begin(), carried.end(), selects), "it masks its steps, and Circle's GRU has no mask");
+  require(carried.size() == 1, "it carries ", carried.size(), " states, and a GRU has one",
+          carried.size() == 2 ? " (for an LSTM, see --fuse_lstm)" : "");
   read_cell([&] { cell = read_gru(follower_, loop_.roles()[carried[0]].value, loop_.body().inputs()[carried[0]]); });
   connect(cell.input, carried[0]);
 }
 
 LstmScan::LstmScan(const Op& op) : Scan(op) {
   std::vector<size_t> carried = states();
-  check(carried.size() == 2, "it carries ", carried.size(), carried.size() == 1 ? " state" : " states",
-        ", and an LSTM has two");
+  require(carried.size() == 2, "it carries ", carried.size(), carried.size() == 1 ? " state" : " states",
+          ", and an LSTM has two");
   const auto& inputs = loop_.body().inputs();
   // Only the output reaches a matrix product; the cell state is multiplied by a gate.
   const auto is_gated = [](const Use& use) { return use.op->code == OpCode::MUL; };

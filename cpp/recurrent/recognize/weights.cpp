@@ -5,6 +5,7 @@
 #include "analysis/effects.h"
 #include "interpreter/interpreter.h"
 #include "ir/constants.h"
+#include "support/decline.h"
 
 namespace circleopt {
 namespace {
@@ -39,7 +40,7 @@ Tensor* computed(const Tensor* tensor, Graph& scratch, bool& saw_half) {
   for (const Tensor* output : op->outputs()) outputs.push_back(scratch.add_tensor(*output));
   const std::vector<Array> results = evaluate(*scratch.add_op(*op, inputs, outputs));
   const Array& result = results[std::find(op->outputs().begin(), op->outputs().end(), tensor) - op->outputs().begin()];
-  check(result.shape == tensor->shape, "a constant is not of its declared shape");
+  require(result.shape == tensor->shape, "a constant is not of its declared shape");
   copy->data = result.data;
   copy->sparsity = nullptr;
   return copy;
@@ -77,7 +78,8 @@ Matrix Matrix::of(std::vector<float> values, int64_t rows, int64_t columns) {
 }
 
 Matrix Matrix::block(int64_t first_row, int64_t row_count, int64_t first_column, int64_t column_count) const {
-  check(first_row + row_count <= rows && first_column + column_count <= columns, "a constant is smaller than its use");
+  require(first_row + row_count <= rows && first_column + column_count <= columns,
+          "a constant is smaller than its use");
   return {data,       offset + first_row * row_stride + first_column * column_stride,
           row_count,  column_count,
           row_stride, column_stride,

@@ -9,7 +9,8 @@ using enum BuiltinOperator;
 
 void require_floats(const Op& op) {
   for (const Tensor* operand : op.inputs())
-    if (operand && operand->type != TensorType::FLOAT32) fail("it is decomposed only for FLOAT32, not ", operand->type);
+    if (operand && operand->type != TensorType::FLOAT32)
+      decline("it is decomposed only for FLOAT32, not ", operand->type);
 }
 
 Tensor* mean(Builder& b, Tensor* x, const std::vector<int64_t>& axes) {
@@ -151,7 +152,7 @@ Outcome move_truths(const Op& op, Rewriter& b) {
 
 }  // namespace
 
-std::vector<Rule> decomposition_rules() {
+std::vector<Rule> arithmetic_rules() {
   return {
       lowering_rule({INSTANCE_NORM}, instance_norm),
       lowering_rule({RMS_NORM}, rms_norm),

@@ -5,7 +5,6 @@
 #include "ir/constants.h"
 #include "ops/tensor/slicing.h"
 #include "targets/legalize/rules.h"
-#include "targets/obstacles.h"
 
 namespace circleopt {
 namespace {
@@ -13,30 +12,30 @@ namespace {
 using enum BuiltinOperator;
 
 const Shape& static_shape(const Tensor* x) {
-  check(x->has_static_shape(), "the shape of ", quote(x->name), " is not static");
+  require(x->has_static_shape(), "the shape of ", quote(x->name), " is not static");
   return x->shape;
 }
 
 std::vector<int64_t> constant_operand(const Op& op, size_t index) {
   const auto values = constant_ints(op.input(index));
-  check(values.has_value(), "its operand ", index, " is not constant");
+  require(values.has_value(), "its operand ", index, " is not constant");
   return *values;
 }
 
 // A CONCATENATION may requantize its parts; operators that only move data may not.
 void require_one_quantization(const Op& op) {
   for (const Tensor* part : op.inputs())
-    check(same_quantization(*part, *op.output()), "its parts are not all quantized like its result");
+    require(same_quantization(*part, *op.output()), "its parts are not all quantized like its result");
 }
 
 Tensor* joined(Rewriter& b, std::vector<Tensor*> parts, size_t axis) {
-  return concat_in_groups(b, std::move(parts), static_cast<int64_t>(axis), max_concatenated(*b.context.target));
+  return concat_in_groups(b, std::move(parts), static_cast<int64_t>(axis), b.context.target().can.max_concatenated);
 }
 
 Outcome as_reshape(const Op& op, Rewriter& b) { return b.reshape(op.input(0), static_shape(op.output())); }
 
 Outcome concatenation(const Op& op, Rewriter& b) {
-  if (op.inputs().size() <= max_concatenated(*b.context.target)) return skip();
+  if (op.inputs().size() <= b.context.target().can.max_concatenated) return skip();
   require_one_quantization(op);
   return joined(b, op.inputs(), normalize_axis(op.int_option("axis"), op.output()->rank()));
 }
@@ -99,7 +98,7 @@ Outcome strided_slice(const Op& op, Rewriter& b) {
   Tensor* part = is_plain ? b.op(SLICE, {op.input(0), b.ints(begins), b.ints(sizes)})
                           : b.op(STRIDED_SLICE, {op.input(0), b.ints(begins), b.ints(ends), b.ints(strides)},
                                  {{"end_mask", to_the_start}});
-  if (!is_plain && !obstacle_of(*part->producer(), *b.context.target).empty()) return skip();
+  if (!is_plain && !b.context.target().runs(*part->producer())) return skip();
   return b.reshape(part, slicing->shape);
 }
 
@@ -108,7 +107,7 @@ Outcome reverse(const Op& op, Rewriter& b) {
   Tensor* x = op.input(0);
   for (int64_t given : constant_operand(op, 1)) {
     const size_t axis = normalize_axis(given, x->rank());
-    check(static_shape(x)[axis] <= kLongestAxis, "its axis is longer than ", kLongestAxis);
+    require(static_shape(x)[axis] <= kLongestAxis, "its axis is longer than ", kLongestAxis);
     std::vector<int64_t> backwards(x->shape[axis]);
     std::iota(backwards.rbegin(), backwards.rend(), 0);
     if (backwards.size() > 1) x = b.op(GATHER, {x, b.ints(backwards)}, {{"axis", axis}});
@@ -138,7 +137,7 @@ Outcome tile(const Op& op, Rewriter& b) {
 Outcome mean_over_one_axis(const Op& op, Rewriter& b) {
   const std::vector<int64_t> axes = constant_operand(op, 1);
   const Shape& shape = static_shape(op.input(0));
-  if (b.context.target != Target::kOnertMicro || shape.size() != 3 || axes.empty()) return skip();
+  if (!b.context.target().has_kernel(GRU) || shape.size() != 3 || axes.empty()) return skip();
   const size_t axis = normalize_axis(axes[0], 3);
   for (int64_t other : axes)
     if (normalize_axis(other, 3) != axis) return skip();
@@ -174,8 +173,8 @@ Outcome inline_call(const Op& op, Rewriter& b) {
     for (Tensor*& tensor : tensors) {
       if (!tensor) continue;
       Tensor*& copy = copies[tensor->id()];
-      check(copy || (tensor->is_stored() && !(tensor->quantization && tensor->quantization->scales)),
-            "its subgraph has the state or the block-quantized weights ", quote(tensor->name));
+      require(copy || (tensor->is_stored() && !(tensor->quantization && tensor->quantization->scales)),
+              "its subgraph has the state or the block-quantized weights ", quote(tensor->name));
       tensor = copy ? copy : copy = b.tensor(*tensor);
     }
     return tensors;
@@ -190,7 +189,7 @@ Outcome inline_call(const Op& op, Rewriter& b) {
 
 }  // namespace
 
-std::vector<Rule> respelling_rules() {
+std::vector<Rule> data_movement_rules() {
   return {
       rule_folding_what_cannot_run(),
       lowering_rule({EXPAND_DIMS, SQUEEZE}, as_reshape),

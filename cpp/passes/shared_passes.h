@@ -1,0 +1,14 @@
+// The passes that the pipeline and the targets run as steps of their own.
+#pragma once
+
+#include "rewrite/pass.h"
+
+namespace circleopt {
+
+extern const RegisterPass kEliminateDeadSubgraph;
+extern const RegisterPass kFuseGru;
+extern const RegisterPass kLowerTensorList;
+extern const RegisterPass kRemoveUnreadVariables;
+extern const RegisterPass kUnrollWhile;
+
+}  // namespace circleopt

@@ -5,6 +5,7 @@ Most names are imported when first used, so that the command line starts without
 
 from ._core import (
     Error,
+    TargetError,
     Model,
     OpBuilder,
     Operator,
@@ -96,6 +97,7 @@ _MODULES = {
 
 __all__ = [
     "Error",
+    "TargetError",
     "Model",
     "OpBuilder",
     "Operator",

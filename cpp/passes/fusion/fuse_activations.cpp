@@ -21,7 +21,7 @@ Pattern clamped_operator() {
 Outcome fuse_clamp(const Match& match, Rewriter& rewriter) {
   const Op &clamp = match.root(), &holder = *match.op("holder");
   if (!holds_activation(rewriter.context, holder.code))
-    return decline("a TRANSPOSE_CONV takes an activation only with --", kFuseTransposeConvActivation);
+    return decline("a TRANSPOSE_CONV takes an activation only with --", kFuseTransposeConvActivation.name);
   if (!holder.output()->is_quantized()) check_float(*holder.output());
   if (holder.output()->type != TensorType::FLOAT32 && !same_quantization(*holder.output(), *clamp.output()))
     return decline(clamp.describe(), " also changes the quantization");

@@ -4,7 +4,7 @@ from collections import Counter
 from typing import Any
 
 from .. import _core
-from .._core import Error, Model, printable
+from .._core import Error, Model, TargetError, printable
 from .._optimize.optimizer import optimize
 from .._support.table import table
 
@@ -75,7 +75,7 @@ def _route(model: Model, target: str, layers: list[Json], is_blocked: bool, may_
     try:
         left = _flex(optimize(model, passes, target=target).model)
     except Error as error:
-        return {"flags": flags, "remaining": str(error).partition("cannot run this model: ")[2] or str(error)}
+        return {"flags": flags, "remaining": error.obstacles if isinstance(error, TargetError) else str(error)}
     return {"flags": flags, "remaining": ", ".join(left)}
 
 

@@ -43,9 +43,10 @@ def describe_parameter(parameter: Parameter) -> str:
 
 
 def describe_pass(info: PassInfo) -> str:
-    """Its help, with that of its flag's own value."""
+    """Its help, with that of its flag's own value, and its guards."""
     own = [f"{p.value_name}: {describe_parameter(p)}" for p in info.parameters if p.name == info.name and p.help]
-    return " ".join([info.help, *own])
+    guards = [f"-O1 alone holds back where {', or '.join(info.guards)}; naming the pass forces it."] if info.guards else []
+    return " ".join([info.help, *own, *guards])
 
 
 def _settings(info: PassInfo) -> list[Parameter]:
@@ -64,7 +65,7 @@ def as_text(info: PassInfo) -> list[str]:
 def as_dict(info: PassInfo) -> dict[str, object]:
     fields = ("name", "value_name", "default", "help", "repeats")
     return {
-        **{name: getattr(info, name) for name in ("name", "help", "in_o1", "effect", "stage", "aliases")},
+        **{name: getattr(info, name) for name in ("name", "help", "in_o1", "effect", "stage", "aliases", "guards")},
         "parameters": [{name: getattr(parameter, name) for name in fields} for parameter in info.parameters],
     }
 

@@ -10,9 +10,9 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable, Mapping
 
-    from .._core import Parameter, PassInfo
+    from .._core import PassInfo
 
-TARGETS = ("circle", "onert-micro", "tflite", "tflite-micro")
+TARGETS = tuple(_core.target_names())
 
 
 class Pipeline:
@@ -29,13 +29,13 @@ class Pipeline:
         if level not in (0, 1):
             raise Error(f"the level is 0 or 1, not {level!r}")
         self.level = int(level)
-        self.target = None if target is None else str(target).replace("_", "-")
-        if self.target not in (None, *TARGETS):
-            raise Error(f"there is no target {target!r}; the targets are {', '.join(TARGETS)}")
+        self.target = None if target is None else _core.find_target(str(target))
         self._registry = {info.name: info for info in _core.passes()}
         given = [passes] if isinstance(passes, str | _core.PassInfo) else passes
         self.passes = [_core.find_pass(_name_of(item)).name for item in given]
         self.options: dict[str, str] = {}
+        """As a user would type them, for reports and saved cases. The passes see only `_values`."""
+        self._values = _core.OptionValues()
         for key, value in (options or {}).items():
             self._set(_name_of(key), value)
         self.passes = list(dict.fromkeys(self.passes))
@@ -45,18 +45,16 @@ class Pipeline:
             if own and own.value_name and not own.default and name not in self.options:
                 raise Error(f"{name} needs a value: options={{{name!r}: {own.value_name!r}}}")
 
-    def _owners(self, name: str) -> list[tuple[PassInfo, Parameter]]:
-        return [(info, p) for info in self._registry.values() for p in info.parameters if p.name == name]
+    def _owners(self, name: str) -> list[PassInfo]:
+        return [info for info in self._registry.values() if any(p.name == name for p in info.parameters)]
 
     def _set(self, name: str, value: object) -> None:
-        owners = self._owners(name)
-        if not owners:
-            names = [parameter.name for info in self._registry.values() for parameter in info.parameters]
-            raise Error(f"no pass has the option {name!r}{_core.suggestion(name, names)}")
-        if value is None:
+        option = _core.find_option(name)
+        if value is None or (value is False and name in self._registry):
             return
-        self.options[name] = _option_text(value, owners[0][1].repeats)
-        if name in self._registry and value is not False:
+        self.options[name] = _option_text(value, option.repeats)
+        self._values.set(name, self.options[name])
+        if name in self._registry:
             self.passes.append(name)
 
     def without_effect(self, effect: str) -> Pipeline:
@@ -67,12 +65,12 @@ class Pipeline:
             [name for name in self.passes if name not in gone], self.level, options, self.target, self.excluded
         )
 
-    def _idle_options(self) -> list[Event]:
+    def _unused_options(self) -> list[Event]:
         if self.target not in (None, "circle"):  # lowering may use any pass
             return []
         events = []
         for name in self.options:
-            owners = [info for info, _ in self._owners(name)]
+            owners = self._owners(name)
             # The general passes of -O1 share their settings with others.
             if not any(info.name in self.passes or info.in_o1 for info in owners):
                 message = f"{name} is a setting of {owners[0].name}, which was not asked for"
@@ -82,7 +80,7 @@ class Pipeline:
     def apply(self, model: Model, fuel: int = -1) -> Report:
         """Edits `model`, making at most `fuel` changes. After an exception it may be half done."""
         rows, operators, subgraphs = _core.optimize(
-            model, self.passes, self.excluded, self.level, self.options, self.target, fuel
+            model, self.passes, self.excluded, self.level, self._values, self.target, fuel
         )
         fired = dict.fromkeys(row[1] for row in rows if row[0] == "changed")
         effects = {name: self._registry[name].effect for name in fired if name in self._registry}
@@ -94,7 +92,7 @@ class Pipeline:
                 rows.append(
                     ("warning", "", "", "", "", "the outputs have changed, so their nesting was dropped", False)
                 )
-        return Report([*(Event(*row) for row in rows), *self._idle_options()], operators, subgraphs, effects)
+        return Report([*(Event(*row) for row in rows), *self._unused_options()], operators, subgraphs, effects)
 
 
 def _name_of(item: object) -> str:

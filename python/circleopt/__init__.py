@@ -5,7 +5,6 @@ Most names are imported when first used, so that the command line starts without
 
 from ._core import (
     Error,
-    TargetError,
     Model,
     OpBuilder,
     Operator,
@@ -13,6 +12,7 @@ from ._core import (
     Quantization,
     Signature,
     Subgraph,
+    TargetError,
     Tensor,
     TensorSpec,
     limits,
@@ -97,7 +97,6 @@ _MODULES = {
 
 __all__ = [
     "Error",
-    "TargetError",
     "Model",
     "OpBuilder",
     "Operator",
@@ -105,6 +104,7 @@ __all__ = [
     "Quantization",
     "Signature",
     "Subgraph",
+    "TargetError",
     "Tensor",
     "TensorSpec",
     "limits",

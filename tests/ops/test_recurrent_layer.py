@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from helpers.recurrent_layer import ACTIVATIONS, CODE, Layer
 
 import circleopt
+from helpers.recurrent_layer import ACTIVATIONS, CODE, Layer
 
 CELLS = [{"kind": "RNN"}, {"kind": "GRU"}, {"kind": "GRU", "reset_after": False}, {"kind": "LSTM"}]
 VARIANTS = [

@@ -45,7 +45,9 @@ def describe_parameter(parameter: Parameter) -> str:
 def describe_pass(info: PassInfo) -> str:
     """Its help, with that of its flag's own value, and its guards."""
     own = [f"{p.value_name}: {describe_parameter(p)}" for p in info.parameters if p.name == info.name and p.help]
-    guards = [f"-O1 alone holds back where {', or '.join(info.guards)}; naming the pass forces it."] if info.guards else []
+    guards = (
+        [f"-O1 alone holds back where {', or '.join(info.guards)}; naming the pass forces it."] if info.guards else []
+    )
     return " ".join([info.help, *own, *guards])
 
 

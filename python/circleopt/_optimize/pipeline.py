@@ -34,8 +34,7 @@ class Pipeline:
         given = [passes] if isinstance(passes, str | _core.PassInfo) else passes
         self.passes = [_core.find_pass(_name_of(item)).name for item in given]
         self.options: dict[str, str] = {}
-        """As a user would type them, for reports and saved cases. The passes see only `_values`."""
-        self._values = _core.OptionValues()
+        """As a user would type them. `apply` parses them before any pass runs."""
         for key, value in (options or {}).items():
             self._set(_name_of(key), value)
         self.passes = list(dict.fromkeys(self.passes))
@@ -53,7 +52,6 @@ class Pipeline:
         if value is None or (value is False and name in self._registry):
             return
         self.options[name] = _option_text(value, option.repeats)
-        self._values.set(name, self.options[name])
         if name in self._registry:
             self.passes.append(name)
 
@@ -79,8 +77,11 @@ class Pipeline:
 
     def apply(self, model: Model, fuel: int = -1) -> Report:
         """Edits `model`, making at most `fuel` changes. After an exception it may be half done."""
+        values = _core.OptionValues()
+        for name, text in self.options.items():
+            values.set(name, text)
         rows, operators, subgraphs = _core.optimize(
-            model, self.passes, self.excluded, self.level, self._values, self.target, fuel
+            model, self.passes, self.excluded, self.level, values, self.target, fuel
         )
         fired = dict.fromkeys(row[1] for row in rows if row[0] == "changed")
         effects = {name: self._registry[name].effect for name in fired if name in self._registry}

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <map>
 
+#include "ops/recurrent/layer.h"
+
 namespace circleopt {
 namespace {
 
@@ -28,6 +30,7 @@ std::string dialect_limit(const Op& op, Dialect dialect) {
 bool Target::has_kernel(OpCode code) const { return kernels ? kernels(code) : holds(dialect, code); }
 
 std::string Target::obstacle(const Op& op) const {
+  if (can.recurrent_layer && is_recurrent_layer(op)) return "";
   if (std::string why = dialect_limit(op, dialect); !why.empty()) return why;
   if (!has_kernel(op.code)) return printable(op.name()) + " has no kernel";
   return form_limit ? form_limit(op) : "";

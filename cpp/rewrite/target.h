@@ -19,6 +19,9 @@ struct Abilities {
   bool shuffled_weights = false;         // FULLY_CONNECTED in SHUFFLED16x1FLOAT32
   bool any_sparse_layout = false;        // FULLY_CONNECTED reads every sparse layout, and DENSIFY every type
   bool cropping_transpose_conv = false;  // a result smaller than the padding implies
+  bool recurrent_layer = false;          // the internal operator itself, which is then not lowered
+  bool hybrid_kernels = true;            // float operators on quantized weights
+  bool int16_activations = true;         // quantized operators in 16 bits
   size_t max_concatenated = SIZE_MAX;    // inputs of one CONCATENATION
 };
 

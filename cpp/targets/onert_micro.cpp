@@ -53,6 +53,8 @@ const RegisterTarget kTarget({
             .float16_weights = false,
             .int64_arithmetic = false,
             .int32_gather = false,
+            .hybrid_kernels = false,
+            .int16_activations = false,
             .max_concatenated = kMaxInputs},
     .kernels = [](OpCode code) { return std::count(std::begin(kOperators), std::end(kOperators), code) > 0; },
     .form_limit = form_limit,

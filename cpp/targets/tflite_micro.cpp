@@ -192,6 +192,7 @@ const RegisterTarget kTarget({
             .float16_weights = false,
             .int64_arithmetic = false,
             .int32_gather = false,
+            .hybrid_kernels = false,
             .max_concatenated = kMaxConcatenated},
     .kernels = [](OpCode code) { return std::count(std::begin(kOperators), std::end(kOperators), code) > 0; },
     .form_limit = form_limit,

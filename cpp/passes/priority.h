@@ -12,6 +12,7 @@ constexpr int kSingleBatch = 20;
 constexpr int kNhwcInputs = 12;  // the TRANSPOSEs at the interface are there before the conversion cancels them
 constexpr int kNhwcOutputs = 11;
 constexpr int kNhwcConversion = 10;
+constexpr int kStream = 5;  // on the inputs and outputs as the passes above leave them
 
 // Stage kRecognize.
 constexpr int kFuseGru = 10;

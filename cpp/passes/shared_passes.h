@@ -6,6 +6,7 @@
 namespace circleopt {
 
 extern const RegisterPass kEliminateDeadSubgraph;
+extern const RegisterPass kFuseDilatedConv;
 extern const RegisterPass kFuseGru;
 extern const RegisterPass kLowerTensorList;
 extern const RegisterPass kRemoveUnreadVariables;

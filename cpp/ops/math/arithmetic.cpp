@@ -5,33 +5,31 @@
 #include "ops/core/fixed_point.h"
 #include "ops/core/numbers.h"
 #include "ops/core/operands.h"
+#include "ops/math/integer_params.h"
+#include "portable/scalar_float.h"
+#include "portable/scalar_integer.h"
 
 namespace circleopt {
 namespace {
 
+int64_t nonzero(int64_t divisor) {
+  check(divisor != 0, "it divides by zero");
+  return divisor;
+}
+
 struct Divide {
   float operator()(float a, float b) const { return a / b; }
-  int64_t operator()(int64_t a, int64_t b) const {
-    check(b != 0, "it divides by zero");
-    return b == -1 ? Minus()(int64_t{0}, a) : a / b;
-  }
+  int64_t operator()(int64_t a, int64_t b) const { return co_int_div(a, nonzero(b)); }
 };
 
 struct FloorMod {
-  template <class T>
-  static T with_sign_of(T divisor, T rest) {
-    return rest != 0 && (rest < 0) != (divisor < 0) ? rest + divisor : rest;
-  }
-  float operator()(float a, float b) const { return with_sign_of(b, std::fmod(a, b)); }
-  int64_t operator()(int64_t a, int64_t b) const { return with_sign_of(b, Minus()(a, Times()(Divide()(a, b), b))); }
+  float operator()(float a, float b) const { return co_floor_mod(a, b); }
+  int64_t operator()(int64_t a, int64_t b) const { return co_int_floor_mod(a, nonzero(b)); }
 };
 
 struct FloorDivide {
-  float operator()(float a, float b) const { return static_cast<float>(std::floor(double{a} / b)); }
-  int64_t operator()(int64_t a, int64_t b) const {
-    const int64_t quotient = Divide()(a, b);
-    return quotient - (Times()(quotient, b) != a && (a < 0) != (b < 0));
-  }
+  float operator()(float a, float b) const { return co_floor_div(a, b); }
+  int64_t operator()(int64_t a, int64_t b) const { return co_int_floor_div(a, nonzero(b)); }
 };
 
 struct Power {
@@ -110,88 +108,37 @@ void plain(Call& call) {
   if (kernel.activation != Activation::NONE) (real ? activate<float> : activate<int64_t>)(call, kernel.range);
 }
 
-// `function` takes and gives values less their zero points.
-template <class Function>
-void compute_quantized(Call& call, Function function) {
-  const int64_t zero_a = affine_of(call.in(0)).zero_point, zero_b = affine_of(call.in(1)).zero_point;
-  const int64_t zero_out = affine_of(call.out()).zero_point;
-  const Range<int32_t> range = activation_range(kernel_of(call).activation, call.out());
-  compute<int64_t>(call, [=](int64_t a, int64_t b) {
-    const int64_t result = function(static_cast<int32_t>(a - zero_a), static_cast<int32_t>(b - zero_b));
-    return std::clamp<int64_t>(result + zero_out, range.low, range.high);
-  });
+using QuantizedFunction = int32_t (*)(const co_binary_params*, int32_t, int32_t);
+
+template <QuantizedFunction kFunction>
+void compute_quantized(Call& call, const co_binary_params& params) {
+  compute<int64_t>(
+      call, [&](int64_t a, int64_t b) { return kFunction(&params, static_cast<int32_t>(a), static_cast<int32_t>(b)); });
 }
 
-struct Scales {
-  explicit Scales(const Call& call)
-      : a(affine_of(call.in(0)).scale), b(affine_of(call.in(1)).scale), out(affine_of(call.out()).scale) {}
-  float a, b, out;
-};
-
-// Brings both operands to one scale, with `bits` more bits of precision.
-struct CommonScale {
-  CommonScale(const Scales& scales, int bits) : factor(1 << bits) {
-    const double twice_larger = 2.0 * std::max(scales.a, scales.b);
-    from_a = Multiplier(scales.a / twice_larger);
-    from_b = Multiplier(scales.b / twice_larger);
-    scale = twice_larger / factor;
-  }
-  int64_t sum(int32_t a, int32_t b, int sign) const {
-    return int64_t{from_a.apply(a * factor)} + int64_t{sign} * from_b.apply(b * factor);
-  }
-  int32_t factor;
-  Multiplier from_a, from_b;
-  double scale;
-};
-
-// n, if `scale` is `out` / 2^n and both are powers of two.
-std::optional<int> shift_between(float scale, float out) {
-  const auto is_power = [](float x) { return std::fabs(std::log2(x) - std::round(std::log2(x))) < 1e-3f; };
-  const auto shift = static_cast<int>(std::round(std::log2(out)) - std::round(std::log2(scale)));
-  return is_power(scale) && is_power(out) && shift >= 0 && shift < 32 ? std::optional(shift) : std::nullopt;
-}
-
-template <int kSign>
+template <QuantizedFunction kFunction>
 void quantized_sum(Call& call) {
-  const Scales scales(call);
-  // For these, TFLite rounds an operand and not the sum.
-  if (call.out().type == TensorType::INT16 && call.op.options.find("pot_scale_int16") &&
-      call.op.int_option("pot_scale_int16")) {
-    const auto shift_a = shift_between(scales.a, scales.out), shift_b = shift_between(scales.b, scales.out);
-    if (shift_a && shift_b && *shift_a * *shift_b == 0)
-      return compute_quantized(call, [=](int32_t a, int32_t b) {
-        return rounding_shift_right(a, *shift_a) + kSign * rounding_shift_right(b, *shift_b);
-      });
-  }
-  const CommonScale common(scales, call.out().type == TensorType::INT16 ? 15 : 20);
-  const Multiplier to_output(common.scale / scales.out);
-  compute_quantized(call,
-                    [=](int32_t a, int32_t b) { return to_output.apply(saturate<int32_t>(common.sum(a, b, kSign))); });
+  compute_quantized<kFunction>(call, sum_params(call.op, call.in(0), call.in(1), call.out()));
 }
 
 void quantized_squared_difference(Call& call) {
-  const Scales scales(call);
-  const CommonScale common(scales, call.out().type == TensorType::INT16 ? 0 : 7);
-  const Multiplier to_output(common.scale * common.scale / scales.out);
-  compute_quantized(call, [=](int32_t a, int32_t b) {
-    const int64_t difference = common.sum(a, b, -1);
-    return to_output.apply(saturate<int32_t>(difference * difference));
-  });
+  compute_quantized<co_quantized_squared_difference>(call,
+                                                     squared_difference_params(call.in(0), call.in(1), call.out()));
 }
 
 void quantized_product(Call& call) {
-  const Scales scales(call);
-  const Multiplier to_output(double{scales.a} * scales.b / scales.out);
-  compute_quantized(call, [=](int32_t a, int32_t b) { return to_output.apply(saturate<int32_t>(int64_t{a} * b)); });
+  compute_quantized<co_quantized_mul>(call, product_params(call.op, call.in(0), call.in(1), call.out()));
 }
 
 // Through real numbers, for what TFLite has no exact integer form of.
 template <class Function>
 void dequantized(Call& call) {
-  const Scales scales(call);
-  compute_quantized(call, [=](int32_t a, int32_t b) {
-    const float real = Function()(scales.a * static_cast<float>(a), scales.b * static_cast<float>(b));
-    return Affine{scales.out}.quantize(real, {-(1 << 20), 1 << 20});
+  const Affine from_a = affine_of(call.in(0));
+  const Affine from_b = affine_of(call.in(1));
+  const Affine to = affine_of(call.out());
+  const Range<int32_t> range = activation_range(kernel_of(call).activation, call.out());
+  compute<int64_t>(call, [=](int64_t a, int64_t b) {
+    return to.quantize(Function()(from_a.dequantize(a), from_b.dequantize(b)), range);
   });
 }
 
@@ -250,12 +197,12 @@ void add_all(Call& call) {
 
 void add_n(Call& call) { is_float(call.out().type) ? add_all<float>(call) : add_all<int64_t>(call); }
 
-constexpr OpDef kAdd = {binary_shape, arithmetic<Plus, quantized_sum<1>, true>, kElementwise};
+constexpr OpDef kAdd = {binary_shape, arithmetic<Plus, quantized_sum<co_quantized_add>, true>, kElementwise};
 
 const RegisterOps kOps = {
     {OpCode::ADD, kAdd},
     {"AddV2", kAdd},
-    {OpCode::SUB, {binary_shape, arithmetic<Minus, quantized_sum<-1>, true>, kElementwise}},
+    {OpCode::SUB, {binary_shape, arithmetic<Minus, quantized_sum<co_quantized_sub>, true>, kElementwise}},
     {OpCode::MUL, {product_shape, arithmetic<Times, quantized_product, true>, kElementwise}},
     {OpCode::DIV, {binary_shape, arithmetic<Divide, dequantized<Divide>, true>, kElementwise}},
     {OpCode::SQUARED_DIFFERENCE,

@@ -5,6 +5,7 @@
 #include "ops/core/fixed_point.h"
 #include "ops/core/numbers.h"
 #include "ops/core/operands.h"
+#include "ops/math/integer_params.h"
 
 namespace circleopt {
 namespace {
@@ -33,17 +34,14 @@ void comparison_shape(Call& call) {
   call.set(0, broadcast(call.in(0).shape, call.in(1).shape), TensorType::BOOL);
 }
 
-// TFLite compares 8-bit values as real numbers with 8 bits of fraction. That would be too coarse for 16-bit values.
 const int64_t* comparable_ints(Call& call, size_t index) {
   const Value& value = call.in(index);
   const int64_t* stored = read_as<int64_t>(call, value);
   if (!is_quantized(call.in(0)) || !is_quantized(call.in(1))) return stored;
-  const Affine affine = affine_of(value);
-  const double unit = value.type == TensorType::INT16 ? std::max(affine.scale, affine_of(call.in(1 - index)).scale) : 1;
-  const Multiplier multiplier(affine.scale / unit);
+  const co_comparable_params params = comparable_params(value, call.in(1 - index));
   int64_t* scaled = call.scratch<int64_t>(value.count());
   std::transform(stored, stored + value.count(), scaled,
-                 [&](int64_t x) { return multiplier.apply(static_cast<int32_t>(x - affine.zero_point) * 256); });
+                 [&](int64_t x) { return co_comparable(&params, static_cast<int32_t>(x)); });
   return scaled;
 }
 

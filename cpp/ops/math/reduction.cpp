@@ -1,10 +1,10 @@
 // Reductions over axes and over segments, and running sums.
-#include <bit>
 #include <cfloat>
 
 #include "ops/core/fixed_point.h"
 #include "ops/core/numbers.h"
 #include "ops/core/operands.h"
+#include "ops/math/integer_params.h"
 #include "schema/flex_map.h"
 
 namespace circleopt {
@@ -109,25 +109,11 @@ void reduce(Call& call) {
 
 int64_t terms_in_each(const Call& call) { return call.in(0).count() / std::max<int64_t>(call.out().count(), 1); }
 
-// TFLite folds the division into the multiplier, and keeps as many of its bits as fit.
-Multiplier divided(Multiplier multiplier, int64_t divisor) {
-  const int shift = std::min({63 - std::countl_zero(static_cast<uint64_t>(divisor)), 32, 31 + multiplier.shift});
-  multiplier.mantissa = static_cast<int32_t>((int64_t{multiplier.mantissa} << shift) / divisor);
-  multiplier.shift -= shift;
-  return multiplier;
-}
-
 void quantized_sum(Call& call, int64_t divisor) {
-  const Affine from = affine_of(call.in(0)), to = affine_of(call.out());
-  const Multiplier multiplier = divided(Multiplier(double{from.scale} / to.scale), std::max<int64_t>(divisor, 1));
-  const int64_t offset = terms_in_each(call) * from.zero_point;
-  const Range<int32_t> range = range_of(call.out().type);
+  const auto params = rescale_params(call.in(0), call.out(), terms_in_each(call), std::max<int64_t>(divisor, 1));
   write_as<int64_t>(call, call.out(), [&](int64_t* out) {
     accumulate<Plus>(call, read_as<int64_t>(call, call.in(0)), out);
-    std::transform(out, out + call.out().count(), out, [&](int64_t total) {
-      const int64_t scaled = multiplier.apply(saturate<int32_t>(total - offset));
-      return std::clamp<int64_t>(scaled + to.zero_point, range.low, range.high);
-    });
+    std::transform(out, out + call.out().count(), out, [&](int64_t total) { return co_rescale(&params, total); });
   });
 }
 

@@ -2,6 +2,9 @@
 #include "ir/constants.h"
 #include "ops/core/numbers.h"
 #include "ops/core/real.h"
+#include "ops/math/integer_params.h"
+#include "portable/scalar_float.h"
+#include "portable/scalar_integer.h"
 
 namespace circleopt {
 namespace {
@@ -66,16 +69,9 @@ void real_kernel(Call& call) {
 
 // A quantized function that is x above zero and slope * x below, then clamped, in TFLite's integer arithmetic.
 void map_two_slopes(Call& call, float slope, Range<float> limits) {
-  const Affine from = affine_of(call.in(0)), to = affine_of(call.out());
-  const Range<int32_t> whole = range_of(call.out().type);
+  const co_slopes_params params = slopes_params(call.in(0), {std::abs(slope)}, limits, call.out());
   map_stored(call, [&](int32_t* values, int64_t count) {
-    const Multiplier above(from.scale / to.scale), below(from.scale * std::abs(slope) / to.scale);
-    const int64_t low = to.quantize(limits.low, whole), high = to.quantize(limits.high, whole);
-    for (int64_t i = 0; i < count; ++i) {
-      const int32_t x = values[i] - from.zero_point;
-      const int64_t y = x >= 0 ? above.apply(x) : below.apply(slope < 0 ? -x : x);
-      values[i] = static_cast<int32_t>(std::clamp(y + to.zero_point, low, high));
-    }
+    for (int64_t i = 0; i < count; ++i) values[i] = co_quantized_prelu(&params, values[i], slope < 0 ? -1 : 1);
   });
 }
 
@@ -98,7 +94,7 @@ void leaky_relu(Call& call) {
 }
 
 // For the functions that plain integers have too. They wrap around, as in two's complement.
-template <float (*real)(float), uint64_t (*integer)(int64_t)>
+template <float (*real)(float), int64_t (*integer)(int64_t)>
 void signed_kernel(Call& call) {
   const Value& input = call.in(0);
   if (input.quantization() || !is_integer(input.type) || !fits_int64(input.type)) return real_kernel<real>(call);
@@ -106,61 +102,16 @@ void signed_kernel(Call& call) {
   write_as<int64_t>(call, call.out(), [&](int64_t* y) { std::transform(x, x + input.count(), y, integer); });
 }
 
-uint64_t negate_integer(int64_t x) { return -static_cast<uint64_t>(x); }
-uint64_t abs_integer(int64_t x) { return x < 0 ? negate_integer(x) : x; }
-uint64_t sign_integer(int64_t x) { return (x > 0) - (x < 0); }
-uint64_t square_integer(int64_t x) { return static_cast<uint64_t>(x) * static_cast<uint64_t>(x); }
-
 float negate(float x) { return -x; }
-float sign(float x) { return static_cast<float>((x > 0) - (x < 0)); }
-float square(float x) { return x * x; }
-float rsqrt(float x) { return 1 / std::sqrt(x); }
-float elu(float x) { return x < 0 ? std::expm1(x) : x; }
-float hard_swish(float x) { return x * Range<float>{0, 6}.clamp(x + 3) / 6; }
-float exact_gelu(float x) { return 0.5f * x * std::erfc(x * -0.70710678f); }
-float tanh_gelu(float x) { return 0.5f * x * (1 + std::tanh(0.79788456f * (x + 0.044715f * x * x * x))); }
 
-void gelu(Call& call) { map_reals(call, call.op.int_option("approximate") ? each<tanh_gelu> : each<exact_gelu>); }
+void gelu(Call& call) { map_reals(call, call.op.int_option("approximate") ? each<co_tanh_gelu> : each<co_gelu>); }
 
-// TFLite's 16-bit LOGISTIC and TANH both interpolate in a table of the sigmoid, which has 24 entries to the unit.
-// `x` has `bits` bits below the table's index, and the result is the sigmoid of |x| times 2^(16 + bits).
-int64_t table_sigmoid(int64_t x, int bits, int64_t saturated) {
-  static const std::vector<int64_t> kTable = [] {
-    const auto exact = [](double index) { return 65536 / (1 + std::exp(-index / 24)); };
-    std::vector<int64_t> table(256);
-    for (int i = 0; i < 256; ++i) {
-      const double sag = exact(i) - (exact(i - 0.5) + exact(i + 0.5)) / 2;  // of a chord; half is made up for
-      table[i] = std::llround(exact(i) + sag / 2);
-    }
-    table.back() = 65535;  // where it saturates
-    return table;
-  }();
-  const int64_t index = std::abs(x) >> bits, fraction = std::abs(x) - (index << bits);
-  return index >= 255 ? saturated : (kTable[index] << bits) + fraction * (kTable[index + 1] - kTable[index]);
-}
-
-int32_t logistic_q15(int64_t x) {
-  const int64_t y = table_sigmoid(x, 9, 0x7fff << 10);
-  return static_cast<int32_t>((x >= 0 ? y + 512 : (1 << 25) - y + 511) >> 10);
-}
-
-int32_t tanh_q15(int64_t x) {
-  const int64_t y = table_sigmoid(x, 8, 0xffff << 8) - (1 << 23);
-  return static_cast<int32_t>((x >= 0 ? y + 128 : 127 - y) >> 8);
-}
-
-template <float (*real)(float), int32_t (*q15)(int64_t)>
+template <float (*real)(float), int32_t (*tabled)(const co_sigmoid_s16_params*, int32_t)>
 void sigmoid_kernel(Call& call) {
-  const Value& input = call.in(0);
-  const bool tabled = input.type == TensorType::INT16 && affine_of(input).zero_point == 0 &&
-                      affine_of(input).scale < 1 && affine_of(call.out()) == Affine{1.0f / 32768, 0};
-  if (!tabled) return real_kernel<real>(call);
-  double factor = affine_of(input).scale * 4096.0 * 3;
-  int shift = 0;
-  for (; factor <= 32767 / 2.0 && shift <= 30; ++shift) factor *= 2;
+  const auto params = sigmoid_s16_params(call.in(0), call.out());
+  if (!params) return real_kernel<real>(call);
   map_stored(call, [&](int32_t* values, int64_t count) {
-    for (int64_t i = 0; i < count; ++i)
-      values[i] = q15((values[i] * static_cast<int64_t>(factor) + (int64_t{1} << shift >> 1)) >> shift);
+    for (int64_t i = 0; i < count; ++i) values[i] = tabled(&*params, values[i]);
   });
 }
 
@@ -169,25 +120,25 @@ OpDef unary(Kernel kernel) {
 }
 
 const RegisterOps kOps = {
-    {OpCode::ABS, unary(signed_kernel<fabsf, abs_integer>)},
-    {OpCode::NEG, unary(signed_kernel<negate, negate_integer>)},
-    {OpCode::SIGN, unary(signed_kernel<sign, sign_integer>)},
-    {OpCode::SQUARE, unary(signed_kernel<square, square_integer>)},
+    {OpCode::ABS, unary(signed_kernel<fabsf, co_int_abs>)},
+    {OpCode::NEG, unary(signed_kernel<negate, co_int_neg>)},
+    {OpCode::SIGN, unary(signed_kernel<co_sign, co_int_sign>)},
+    {OpCode::SQUARE, unary(signed_kernel<co_square, co_int_square>)},
     {OpCode::EXP, unary(real_kernel<expf>)},
     {OpCode::LOG, unary(real_kernel<logf>)},
     {OpCode::SQRT, unary(real_kernel<sqrtf>)},
-    {OpCode::RSQRT, unary(real_kernel<rsqrt>)},
+    {OpCode::RSQRT, unary(real_kernel<co_rsqrt>)},
     {OpCode::SIN, unary(real_kernel<sinf>)},
     {OpCode::COS, unary(real_kernel<cosf>)},
     {OpCode::FLOOR, unary(real_kernel<floorf>)},
     {OpCode::CEIL, unary(real_kernel<ceilf>)},
     {OpCode::ROUND, unary(real_kernel<nearbyintf>)},
     {"Erf", unary(real_kernel<erff>)},
-    {OpCode::LOGISTIC, unary(sigmoid_kernel<logistic, logistic_q15>)},
-    {OpCode::TANH, unary(sigmoid_kernel<tanhf, tanh_q15>)},
-    {OpCode::ELU, unary(real_kernel<elu>)},
+    {OpCode::LOGISTIC, unary(sigmoid_kernel<co_logistic, co_logistic_s16>)},
+    {OpCode::TANH, unary(sigmoid_kernel<tanhf, co_tanh_s16>)},
+    {OpCode::ELU, unary(real_kernel<co_elu>)},
     {OpCode::GELU, unary(gelu)},
-    {OpCode::HARD_SWISH, unary(real_kernel<hard_swish>)},
+    {OpCode::HARD_SWISH, unary(real_kernel<co_hard_swish>)},
     {OpCode::LEAKY_RELU, unary(leaky_relu)},
     {OpCode::RELU, unary(clamp_kernel<0, kNoLimit>)},
     {OpCode::RELU6, unary(clamp_kernel<0, 6>)},

@@ -1,6 +1,7 @@
 // Operators that work on whole rows or planes: softmaxes, normalizations, and the rotary embedding.
-// They compute in float, and a quantized result is the real one, rounded.
+// But for TFLite's own integer softmaxes, they compute in float, and a quantized result is the real one, rounded.
 #include "ops/core/real.h"
+#include "ops/math/integer_params.h"
 
 namespace circleopt {
 namespace {
@@ -30,8 +31,23 @@ void rows_shape(Call& call) {
   call.set(0, call.in(0).shape, result_type(call, call.in(0)));
 }
 
+// Gives whether the operands are those of an integer kernel.
+bool integer_softmax(Call& call, float beta) {
+  const Value& input = call.in(0);
+  const Value& out = call.out();
+  const auto narrow = softmax_8_params(input, beta, out);
+  const auto wide = softmax_16_params(input, beta, out);
+  if (!narrow && !wide) return false;
+  for (int64_t first = 0, count = out.count(); first < count; first += input.shape.back()) {
+    if (narrow) co_softmax_8(&*narrow, input.as<char>() + first, out.as<char>() + first * element_size(out.type));
+    if (wide) co_softmax_16(&*wide, input.as<int16_t>() + first, out.as<int16_t>() + first);
+  }
+  return true;
+}
+
 void softmax(Call& call) {
   const float beta = call.op.float_option("beta");
+  if (integer_softmax(call, beta)) return;
   for_each_row(call, [&](const float* x, float* y, int64_t size) {
     const float top = beta < 0 ? *std::min_element(x, x + size) : *std::max_element(x, x + size);
     double sum = 0;

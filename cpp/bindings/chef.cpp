@@ -3,7 +3,6 @@
 
 #include "bindings/bindings.h"
 #include "chef/rules.h"
-#include "chef/source.h"
 #include "support/files.h"
 
 namespace circleopt::python {
@@ -25,9 +24,6 @@ const RegisterBindings kBindings([](py::module_& m) {
   m.def("chef", build_recipe);
   m.def("to_recipe", to_recipe);
   m.def("check_rules", judge);
-  m.def("decode_text", [](const py::bytes& contents, const Text& file_name) {
-    return Text(std::string(recipe::Source(std::string_view(contents), file_name).contents()));
-  });
   m.def("read_contents", [](py::handle path) { return to_python(read_file(to_path(path))); });
   m.def("write_contents",
         [](py::handle path, const py::bytes& contents) { write_file(to_path(path), {to_bytes(contents)}); });

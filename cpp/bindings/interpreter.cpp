@@ -85,6 +85,8 @@ class Session {
     return out;
   }
 
+  void add_rounding_noise(uint64_t seed) { interpreter_->add_rounding_noise(seed); }
+
   void reset() {
     const py::gil_scoped_release unlocked;
     const ExclusiveUse use(*this);
@@ -189,6 +191,7 @@ const RegisterBindings kBindings([](py::module_& m) {
       .def("profile", &Session::profile, "inputs"_a, "signature"_a = py::none(),
            "Runs once, and returns (seconds, calls) for each operator.")
       .def("reset", &Session::reset, "Forgets variables and all other state.");
+  m.def("add_rounding_noise", &Session::add_rounding_noise);
 });
 
 }  // namespace

@@ -18,6 +18,7 @@ std::vector<void (*)(py::module_&)>& registered() {
 
 PyObject* error_type = nullptr;
 PyObject* target_error_type = nullptr;
+PyObject* out_of_memory_type = nullptr;
 
 void raise_error(const char* message) {
   const auto words = py::reinterpret_steal<py::object>(
@@ -33,7 +34,7 @@ void translate(std::exception_ptr thrown) {
   } catch (const py::builtin_exception& error) {
     error.set_error();
   } catch (const std::bad_alloc&) {
-    raise_error("out of memory");
+    PyErr_SetString(out_of_memory_type, "out of memory");
   } catch (const TargetError& error) {
     const py::object raised = py::handle(target_error_type)(Text(error.what()));
     raised.attr("obstacles") = Text(error.obstacles);
@@ -230,6 +231,9 @@ PYBIND11_MODULE(_core, m) {
                                                 "The target cannot run the model. `obstacles` says what is in the way.",
                                                 error_type, nullptr);
   m.attr("TargetError") = py::handle(target_error_type);
+  const py::tuple bases = py::make_tuple(py::handle(error_type), py::handle(PyExc_MemoryError));
+  out_of_memory_type = PyErr_NewException("circleopt._core.OutOfMemory", bases.ptr(), nullptr);
+  m.attr("OutOfMemory") = py::handle(out_of_memory_type);
   py::register_local_exception_translator(translate);
   set_interrupt_hook(check_signals);
 

@@ -71,6 +71,8 @@ const RegisterBindings kBindings([](py::module_& m) {
       .def("set", [](OptionValues& self, const Text& name, const Text& value) { self.set(find_option(name), value); });
   m.def("find_option", [](const Text& name) { return find_option(name); });
   m.def("find_target", [](const Text& name) { return find_target(name).name; });
+  m.def("format_of_target",
+        [](const Text& name) { return find_target(name).dialect == Dialect::kCircle ? "circle" : "tflite"; });
   m.def("target_names", [] {
     std::vector<std::string> names;
     for (const Target* target : all_targets()) names.push_back(target->name);

@@ -17,33 +17,13 @@ size_t character_length(std::string_view rest) {
   return std::all_of(rest.begin() + 1, rest.begin() + length, continues_character) ? length : 0;
 }
 
-std::string from_utf16(std::string_view bytes, bool big_endian) {
-  const auto unit = [&](size_t at) -> uint32_t {
-    return static_cast<uint8_t>(bytes[at + !big_endian]) << 8 | static_cast<uint8_t>(bytes[at + big_endian]);
-  };
-  std::string out;
-  for (size_t at = 0; at + 1 < bytes.size(); at += 2) {
-    uint32_t code = unit(at);
-    if (code >> 10 == 0x36 && at + 3 < bytes.size() && unit(at + 2) >> 10 == 0x37)
-      code = 0x10000 + ((code & 1023) << 10 | (unit(at += 2) & 1023));
-    append_utf8(out, code);
-  }
-  return out;
-}
-
 }  // namespace
 
 Source::Source(std::string_view bytes, std::string_view name) : name_(printable(name)) {
-  std::string decoded;
-  if (bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff")) {
-    check(bytes.size() % 2 == 0, name_, ": the UTF-16 text is cut short");
-    bytes = decoded = from_utf16(bytes, bytes[0] == '\xfe');
-  }
   if (bytes.size() >= 8 && (bytes.substr(4, 4) == "TFL3" || bytes.substr(4, 4) == "CIR0") && bytes[3] == 0)
     fail(name_, ": this is a model, where text is needed");
   check(bytes.substr(0, 8).find('\0') == bytes.npos, name_,
         ": this is not UTF-8 text, nor UTF-16 with a byte-order mark");
-  if (bytes.starts_with(kByteOrderMark)) bytes.remove_prefix(kByteOrderMark.size());
   if (bytes.ends_with('\x1a')) bytes.remove_suffix(1);  // DOS's end of file
   contents_.reserve(bytes.size());
   for (size_t i = 0; i < bytes.size(); ++i)

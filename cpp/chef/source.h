@@ -28,7 +28,7 @@ auto blame(std::string_view place, Work work) {
 
 class Source {
  public:
-  // `bytes` are UTF-8, or UTF-16 with a byte-order mark. `name` is for messages.
+  // `bytes` are UTF-8. `name` is for messages.
   Source(std::string_view bytes, std::string_view name);
 
   const std::string& name() const { return name_; }

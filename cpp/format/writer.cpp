@@ -2,6 +2,7 @@
 // forward, so its vectors may lie after its last table: up to 2 GB, the data is made part of it by patching those
 // offsets.
 #include <algorithm>
+#include <cctype>
 #include <map>
 #include <tuple>
 #include <unordered_map>
@@ -415,8 +416,11 @@ std::vector<Bytes> write_model(const Model& model, Dialect dialect) {
 }
 
 Dialect dialect_of_path(const std::string& path) {
-  if (path.ends_with(".circle")) return Dialect::kCircle;
-  check(path.ends_with(".tflite"), "cannot tell the format of ", quote(path), ": it must end in .circle or .tflite");
+  std::string lower_case = path;
+  for (char& c : lower_case) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  if (lower_case.ends_with(".circle")) return Dialect::kCircle;
+  check(lower_case.ends_with(".tflite"), "cannot tell the format of ", quote(path),
+        ": it must end in .circle or .tflite");
   return Dialect::kTflite;
 }
 

@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <cstring>
 #include <map>
+#include <optional>
 #include <unordered_map>
 
 #include "interpreter/execution_plan.h"
+#include "interpreter/rounding_noise.h"
 #include "ir/constants.h"
 #include "ir/verify.h"
 #include "simd/kernels.h"
@@ -92,6 +94,8 @@ class Interpreter::Machine : public CountingRuntime {
     for (const auto& entry : plans_) clear_variables(*entry.second);
   }
 
+  void add_rounding_noise(uint64_t seed) { noise_.emplace(seed); }
+
  private:
   static void check_input_count(const Graph& graph, size_t given) {
     if (given != graph.inputs().size())
@@ -154,7 +158,7 @@ class Interpreter::Machine : public CountingRuntime {
         work += slot.bytes / 64;
       }
     }
-    if (!step.is_no_op) step.def->run(call);
+    if (!step.is_no_op) noise_ ? noise_->run(*step.def, call) : step.def->run(call);
     step.is_done = step.is_constant;
     count_work(work);
   }
@@ -196,6 +200,7 @@ class Interpreter::Machine : public CountingRuntime {
   StringPool strings_;
   std::vector<Bytes> unpacked_;
   const Observer* observer_ = nullptr;
+  std::optional<RoundingNoise> noise_;
   size_t scratch_used_ = 0, work_ = 0;
   int64_t iterations_ = 0;
 };
@@ -219,6 +224,8 @@ const std::vector<const Value*>& Interpreter::run(const Graph& graph, const std:
 }
 
 void Interpreter::reset() { machine_->reset(); }
+
+void Interpreter::add_rounding_noise(uint64_t seed) { machine_->add_rounding_noise(seed); }
 
 std::vector<Array> evaluate(const Op& op) {
   check(op.callees.empty(), "an operator that calls a subgraph cannot be evaluated alone");

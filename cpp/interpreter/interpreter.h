@@ -28,6 +28,9 @@ class Interpreter {
 
   void reset();  // forgets variables and all other state
 
+  // From now on, kernels make random errors of the size of their rounding. See rounding_noise.h.
+  void add_rounding_noise(uint64_t seed);
+
  private:
   class Machine;
   std::unique_ptr<Machine> machine_;

@@ -26,8 +26,8 @@ __version__ = "0.1.0"
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from . import pattern as pattern
+    from ._compare.compare import compare as compare
     from ._compare.comparison import Comparison as Comparison
-    from ._compare.comparison import compare as compare
     from ._compare.difference import Difference as Difference
     from ._inspect.picture import draw as draw
     from ._model.building import Builder as Builder
@@ -77,7 +77,7 @@ _MODULES = {
     "VerificationError": "_optimize.verification",
     "check": "rules",
     "chef": "recipes",
-    "compare": "_compare.comparison",
+    "compare": "_compare.compare",
     "draw": "_inspect.picture",
     "generate_samples": "_run.generation",
     "get_nesting": "_model.nesting",

@@ -6,6 +6,7 @@ import os
 
 from . import _core
 from ._core import Error, Model
+from ._support.text import decode_text
 
 
 class RecipeWarning(UserWarning):
@@ -13,17 +14,21 @@ class RecipeWarning(UserWarning):
 
 
 def contents_of(source: str | bytes | os.PathLike[str], mark: str, what: str) -> tuple[bytes, str]:
-    """The bytes of a text that is given as itself or by its path, and its name for messages.
+    """The UTF-8 of a text that is given as itself or by its path, and its name for messages.
 
     A str is the text itself if it holds a line end or `mark`, and names no file.
     """
     if isinstance(source, bytes):
-        return source, f"<{what}>"
+        return _as_utf8(source, f"<{what}>")
     if isinstance(source, str) and (not source or "\n" in source or mark in source) and not os.path.isfile(source):
-        return source.encode(errors="surrogatepass"), f"<{what}>"
+        return _as_utf8(source.encode(errors="surrogatepass"), f"<{what}>")
     if not isinstance(source, str | os.PathLike):
         raise Error(f"the {what} must be text or a path, not {type(source).__name__}")
-    return _core.read_contents(source), os.fsdecode(source)
+    return _as_utf8(_core.read_contents(source), os.fsdecode(source))
+
+
+def _as_utf8(contents: bytes, name: str) -> tuple[bytes, str]:
+    return decode_text(contents, name).encode(errors="surrogateescape"), name
 
 
 def cook(recipe: str | bytes | os.PathLike[str], seed: int = 0) -> tuple[Model, list[str]]:

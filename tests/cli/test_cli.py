@@ -64,7 +64,7 @@ def test_optimize_prints_a_summary(cli):
         "operators  3 -> 3",
         "subgraphs  1 -> 1",
         f"bytes      {os.path.getsize('in.tflite')} -> {os.path.getsize('out.circle')}",
-        "verified   largest difference 0 (allowed 0.0002) over 5 samples",
+        "verified   on circleopt's interpreter: largest difference 0 (allowed 9.53e-07) over 5 samples",
     ]
     assert (circleopt.load("out.circle").format, codes("out.circle")) == ("circle", ["ADD", "TANH", "ADD"])
 
@@ -108,7 +108,7 @@ def test_reasons_are_shown_on_request(cli):
         ("optimize --limit rank=1 in.tflite o.circle", "`rank`"),
         ("optimize --limit rank=x in.tflite o.circle", "whole number"),
         ("optimize --limit speed=1 in.tflite o.circle", "no limit 'speed'"),
-        ("compare in.tflite in.tflite --runtime tvm", "circleopt or litert"),
+        ("compare in.tflite in.tflite --runtime tvm", "the runtime is circleopt, litert,"),
         ("compare in.tflite in.tflite --tolerance nan", "tolerance"),
         ("compare in.tflite in.tflite --seed -1", "at least 0"),
         ("run in.tflite --samples mine.py", "not a .npy or .npz"),
@@ -242,7 +242,7 @@ def test_colour_and_progress_only_on_a_terminal(cli, monkeypatch):
     for stream in (sys.stdout, sys.stderr):
         monkeypatch.setattr(stream, "isatty", lambda: True)
     _, out, err = cli("compare", "in.tflite", "in.tflite")
-    assert "\x1b[32m" in out and "comparing [####" in err
+    assert "\x1b[32m" in out and "comparing" in err and "/5" in err
 
 
 CONFIG = """\

@@ -17,17 +17,17 @@ def shifted(offset):
 @pytest.mark.parametrize(
     ("size", "offset", "tolerance", "ok"),
     [
-        (0, 0.9e-4, None, True),
-        (0, 1.1e-4, None, False),
-        (100, 0.9e-2, None, True),
-        (100, 1.1e-2, None, False),
+        (0, 0.9e-4, 1e-4, True),
+        (0, 1.1e-4, 1e-4, False),
+        (100, 0.9e-2, 1e-4, True),
+        (100, 1.1e-2, 1e-4, False),
         (0, 0.5, 0.6, True),
         (0, 1e-9, 0, False),
         (0, math.nan, 1e9, False),
         (0, math.inf, math.inf, False),
     ],
 )
-def test_the_bound_is_a_share_of_the_largest_magnitude(size, offset, tolerance, ok):
+def test_a_tolerance_is_a_share_of_the_largest_magnitude(size, offset, tolerance, ok):
     comparison = compare(shifted(0.0), shifted(offset), [floats(size, 0)], tolerance=tolerance)
     assert comparison.ok is bool(comparison) is ok
 

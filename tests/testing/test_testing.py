@@ -1,6 +1,5 @@
 """The runner of cases: each of its checks must be able to fail. The passes here are wrong on purpose."""
 
-import os
 import subprocess
 import sys
 
@@ -8,9 +7,9 @@ import numpy as np
 import pytest
 
 import circleopt
-from circleopt._compare import comparison
 from circleopt._optimize.python_passes import register_pass, unregister_pass
 from circleopt.testing import find_cases, run_case
+from helpers import fake_runtimes
 
 RECIPE = """
 operand { name: "x" type: FLOAT32 shape { dim: [1, 8] } }
@@ -77,7 +76,7 @@ def case(tmp_path):
         "--lossy",
         "--may-rename",
         "--wrong\ntolerance: 2.5",
-        "--wrong\nrange: 0 1e-6",
+        "--wrong\nrange: 0 1e-6\ntolerance: 1e-4",
     ],
 )
 def test_cases_that_hold(case, flags):
@@ -138,13 +137,25 @@ def test_a_model_that_cannot_run_must_say_so(case):
     assert not run_case(case("--good\ncompare: no, there is no kernel", recipe=recipe)).litert_agreed
 
 
-def test_litert_is_a_second_opinion(case, monkeypatch):
-    monkeypatch.setattr(comparison.LiteRT, "run", lambda *_: [np.full((1, 8), 5, np.float32)])
-    with pytest.raises(AssertionError, match="our interpreter and LiteRT disagree"):
+def test_litert_runs_both_models(case):
+    pytest.importorskip("ai_edge_litert")
+    result = run_case(case("--good"))
+    assert result.litert_agreed and result.litert_agreed_after
+
+
+@pytest.mark.parametrize(
+    ("fake", "message"),
+    [
+        (fake_runtimes.always_five, "on the original model, our interpreter and LiteRT disagree"),
+        (fake_runtimes.wrong_without_neg, "on the optimized model, our interpreter and LiteRT disagree"),
+        (fake_runtimes.crashing, "dies of signal"),
+    ],
+)
+def test_litert_is_a_second_opinion(case, monkeypatch, fake, message):
+    fake_runtimes.install(monkeypatch, "litert", fake)
+    with pytest.raises(AssertionError, match=message):
         run_case(case("--good"))
-    assert not run_case(case("--good\nlitert: no, it is patched")).litert_agreed
-    monkeypatch.setattr(comparison.LiteRT, "run", lambda *_: os._exit(1))
-    assert not run_case(case("--good")).litert_agreed
+    assert not run_case(case("--good\nlitert: no, it is a fake")).litert_agreed
 
 
 def test_the_pytest_plugin(tmp_path):

@@ -37,20 +37,26 @@ def optimize(
     samples: Samples | None = None,
     tolerance: float | None = None,
     seed: int = 0,
+    runtime: str | None = None,
+    timeout: float | None = None,
 ) -> Result:
     """Runs the named passes, and those of the level, on a copy of `model`.
 
     `options` holds the passes' settings by name. With no target the result keeps its fused operators, and `save`
-    lowers them if the suffix asks for TFLite. `verify` compares the result with `model`, as `compare` does with the
-    last three arguments, and raises a VerificationError that names the pass at fault.
+    lowers them if the suffix asks for TFLite.
+
+    `verify` compares the result with `model`, and raises a VerificationError that names the pass at fault. With a
+    target, the result is saved to bytes and run on that target's own runtime, if it is installed. The arguments after
+    `verify` are those of `compare`; `runtime` names the one that runs the result.
     """
-    if not verify and (samples is not None or tolerance is not None):
-        raise Error("samples and tolerance are for verification: add verify=True")
+    if not verify and any(value is not None for value in (samples, tolerance, runtime, timeout)):
+        raise Error("samples, tolerance, runtime and timeout are for verification: add verify=True")
     pipeline = Pipeline(passes, level, options, target)
     optimized = require_model(model).copy()
     report = pipeline.apply(optimized)
     if verify:
         from .verification import verify_result
 
-        verify_result(model, optimized, pipeline, report, samples, tolerance, seed)
+        result = optimized if pipeline.target is None else optimized.to_bytes(pipeline.format)
+        verify_result(model, result, pipeline, report, samples, tolerance, seed, runtime, timeout)
     return Result(optimized, report)

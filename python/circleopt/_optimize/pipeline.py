@@ -44,6 +44,11 @@ class Pipeline:
             if own and own.value_name and not own.default and name not in self.options:
                 raise Error(f"{name} needs a value: options={{{name!r}: {own.value_name!r}}}")
 
+    @property
+    def format(self) -> str | None:
+        """The file format that the target reads, if there is a target."""
+        return None if self.target is None else _core.format_of_target(self.target)
+
     def _owners(self, name: str) -> list[PassInfo]:
         return [info for info in self._registry.values() if any(p.name == name for p in info.parameters)]
 

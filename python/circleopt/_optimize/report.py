@@ -116,7 +116,7 @@ class Report:
             return "not verified"
         meant = [name for name, effect in self.effects.items() if effect == "changes_values"]
         if self.comparison.ok:
-            return f"verified   {self.comparison.summary()}"
+            return f"verified   on {self.comparison.runtimes[1]}: {self.comparison.summary()}"
         return f"differs    {self.comparison.summary()}" + (f", after {' and '.join(meant)}" if meant else "")
 
     def to_dict(self) -> dict[str, Any]:

@@ -1,18 +1,25 @@
-"""Checking an optimization against the original, and finding the change that broke it."""
+"""Checking an optimization against the original, and finding the change that broke it.
 
-from collections.abc import Callable, Iterator
+The original runs in our interpreter. The result is saved to bytes, and those bytes run on the target's own runtime.
+"""
 
-from .._compare.comparison import Comparison, compare
-from .._core import Error, Model, Tensor
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from .._compare.compare import Settings, Subject, compare_each
+from .._compare.comparison import Comparison
+from .._compare.judge import quantization_kinds
+from .._compare.pairing import Pairing
+from .._core import Error, Model, load
 from .._model.entries import all_entries
+from .._run.runtimes import INTERPRETER, Runtime, find_runtime, runtimes_of_target
 from .._run.samples import Samples
 from .._support.progress import Progress
 from .pipeline import Pipeline
 from .report import Event, Report
 
-_TO_NHWC, _TO_NCHW = [0, 2, 3, 1], [0, 3, 1, 2]
-
-Check = Callable[[Model, Report], Comparison]
+_NO_CHANGES = Report([], (0, 0), (0, 0), {})
 
 
 class VerificationError(Error):
@@ -23,78 +30,195 @@ class VerificationError(Error):
     def __init__(self, message: str, report: Report | None = None, culprit: Event | None = None) -> None:
         super().__init__(message)
         self.report = report
+        """What the passes did."""
         self.culprit = culprit
         """The first change after which the values differ."""
 
 
+def choose_runtimes(
+    target: str | None, asked: str | Runtime | None, timeout: float | None, warn: Callable[[str], object]
+) -> list[Runtime]:
+    """The runtime that was asked for; else the target's own, if they are installed; else our interpreter."""
+    if asked is not None:
+        return [find_runtime(asked, timeout)]
+    runtimes = runtimes_of_target(target)
+    if runtimes and (reason := runtimes[0].missing()):
+        warn(f"the result was not run on its target's own runtime, since {reason}")
+        runtimes = []
+    return [find_runtime(runtime, timeout) for runtime in runtimes or [INTERPRETER]]
+
+
+def worst_of(comparisons: Sequence[Comparison]) -> Comparison:
+    """The first comparison that failed. If none did, the one with the largest error, which then names all runtimes."""
+    worst = max(comparisons, key=lambda comparison: (not comparison.ok, comparison.ok and comparison.max_error))
+    if worst.ok:
+        worst.runtimes = (worst.runtimes[0], " and ".join(comparison.runtimes[1] for comparison in comparisons))
+    return worst
+
+
 def verify_result(
     original: Model,
-    result: Model,
+    result: Model | bytes,
     pipeline: Pipeline,
     report: Report,
     samples: Samples | None,
     tolerance: float | None,
     seed: int,
+    runtime: str | Runtime | None = None,
+    timeout: float | None = None,
 ) -> None:
-    """Sets `report.comparison`, and raises unless the values agree or a pass was meant to change them."""
+    """Sets `report.comparison`, and raises unless the values agree or a pass was meant to change them.
+
+    `result` is the file that will be written, or a model if it is not known in which format that will be.
+    """
     if isinstance(samples, Iterator):
-        samples = list(samples)  # they may be needed many times
+        samples = list(samples)  # finding the pass at fault needs them many times
 
-    def check(candidate: Model, its_report: Report) -> Comparison:
-        effects = set(its_report.effects.values())
-        reference, candidate = with_one_interface(original, candidate, its_report)
-        if "changes_interface" not in effects and _interface(reference) != _interface(candidate):
-            comparison = Comparison()
-            comparison.problem = "the names, types, shapes or order of its inputs, outputs or signatures have changed"
-            return comparison
-        return compare(reference, candidate, samples, tolerance=tolerance, seed=seed, reset="changes_state" in effects)
+    def warn(message: str) -> None:
+        report.events.append(Event("warning", "", "", "", "", message, False))
 
+    runtimes = choose_runtimes(pipeline.target, runtime, timeout, warn)
+    verifier = _Verifier(original, result, pipeline, Settings(samples, tolerance, seed))
     try:
-        comparison = report.comparison = check(result, report)
+        comparisons = compare_optimized(original, result, report, verifier.settings, runtimes)
+    except MemoryError:
+        raise
     except Error as error:
         raise Error(f"cannot verify: {error}") from None
-    if comparison.ok:
+    report.comparison = worst_of(comparisons)
+    for note in report.comparison.notes:
+        warn(note)
+    if report.comparison.ok:
         return
-    if not (own := check(original, Report([], (0, 0), (0, 0), {}))).ok:
-        raise VerificationError(f"cannot verify, as the original fails against itself: {own.summary()}", report)
-    suspects, suspects_report = pipeline, report
-    meant = [name for name, effect in report.effects.items() if effect == "changes_values"]
-    if meant and comparison.problem is None and not any(output.problem for output in comparison.outputs):
-        # Those passes excuse no other: the rest must still keep the values.
-        suspects = pipeline.without_effect("changes_values")
-        candidate = original.copy()
-        suspects_report = suspects.apply(candidate)
-        comparison = check(candidate, suspects_report)
-        if comparison.ok or "changes_values" in suspects_report.effects.values():
+
+    in_interpreter = report.comparison if runtimes[0].name == INTERPRETER.name else verifier.check(result, report)
+    if not in_interpreter.ok:
+        verifier.blame(report, in_interpreter, INTERPRETER)
+        runs_everywhere = not any(comparison.problem for comparison in comparisons)
+        if runs_everywhere:  # only a pass that is meant to change the values did
             return
-    culprit = _first_bad_change(original, suspects, suspects_report, check)
-    cause = f"the pass at fault is {culprit}" if culprit else "no pass is at fault: shape inference or lowering is"
-    raise VerificationError(f"verification failed: {comparison.summary()}; {cause}", report, culprit)
+    for where, comparison in zip(runtimes, comparisons, strict=True):
+        if comparison.ok or (not in_interpreter.ok and not comparison.problem):
+            continue
+        if runtime is None and (excuse := verifier.excuse(report, comparison, where)):
+            warn(excuse)
+            continue
+        report.comparison = comparison
+        verifier.blame(report, comparison, where)
+    report.comparison = worst_of([comparison for comparison in comparisons if comparison.ok] or [in_interpreter])
 
 
-def _first_bad_change(original: Model, pipeline: Pipeline, report: Report, check: Check) -> Event | None:
-    """Bisects the number of changes that the optimizer may make."""
-    good, bad = -1, len(report.changed)
-    good_changes: list[Event] = []
-    bad_changes = report.changed
-    with Progress("finding the pass at fault", (bad + 1).bit_length()) as bar:
-        while bad - good > 1:
-            fuel = (good + bad) // 2
-            candidate = original.copy()
-            try:
-                partial = pipeline.apply(candidate, fuel)
-                is_bad = not check(candidate, partial).ok
-            except Error:  # the target refuses a model that is half done
-                good = fuel
-                continue
-            if is_bad:
-                bad, bad_changes = fuel, partial.changed
-            else:
-                good, good_changes = fuel, partial.changed
-            bar.advance()
-    innocent = {str(event) for event in good_changes}
-    rest = bad_changes[max(good, 0) :] or bad_changes
-    return next((event for event in rest if str(event) not in innocent), rest[0] if rest else None)
+def compare_optimized(
+    original: Model,
+    result: Model | bytes,
+    report: Report,
+    settings: Settings,
+    runtimes: Sequence[Runtime] = (INTERPRETER,),
+    reference_runtime: Runtime = INTERPRETER,
+) -> list[Comparison]:
+    """Compares on each runtime, allowing for what the passes in `report` declare that they change."""
+    model, content = (load(result), result) if isinstance(result, bytes) else (result, None)
+    effects = set(report.effects.values())
+    if "changes_interface" not in effects and _interface(original) != _interface(model):
+        comparison = Comparison()
+        comparison.problem = "the names, types, shapes or order of its inputs, outputs or signatures have changed"
+        return [comparison] * len(runtimes)
+    transposed = [side for side in ("input", "output") if f"nchw_to_nhwc_{side}_shape" in report.effects]
+    reference = _with_interface_of(original, model, transposed) if "changes_interface" in effects else original
+    is_approximation = bool(quantization_kinds(model) - quantization_kinds(reference) - {"weights"})
+    candidates = [Subject(model, runtime, content, transposed, is_approximation) for runtime in runtimes]
+    settings = replace(settings, reset=settings.reset or "changes_state" in effects)
+    return compare_each(Subject(reference, reference_runtime), candidates, settings)
+
+
+class _Verifier:
+    """Looks for the cause of a failed comparison."""
+
+    def __init__(self, original: Model, result: Model | bytes, pipeline: Pipeline, settings: Settings) -> None:
+        self.settings = settings
+        self._original = original
+        self._result = result
+        self._format = load(result).format if isinstance(result, bytes) else None
+        self._pipeline = pipeline
+
+    def check(self, candidate: Model | bytes, report: Report, runtime: Runtime = INTERPRETER) -> Comparison:
+        return compare_optimized(self._original, candidate, report, self.settings, [runtime])[0]
+
+    def excuse(self, report: Report, comparison: Comparison, runtime: Runtime) -> str | None:
+        """Why a failure on LiteRT is not the optimizer's: the original fares no better there.
+
+        A microcontroller's runtime gets no such excuse, since its target promises a model that is right on it.
+        """
+        if runtime.is_embedded:
+            return None
+        try:
+            (there,) = compare_optimized(self._original, self._result, report, self.settings, [runtime], runtime)
+        except MemoryError:
+            raise
+        except Error as error:
+            if comparison.problem and "Select TensorFlow op" in comparison.problem + str(error):
+                return f"{runtime.title} runs neither model without the Flex delegate, so it did not check the result"
+            return None
+        if there.ok:
+            return (
+                f"{runtime.title} gives the same values for the result as for the original, but our interpreter gives "
+                f"others for both: {comparison.summary()}"
+            )
+        return None
+
+    def blame(self, report: Report, comparison: Comparison, runtime: Runtime) -> None:
+        """Raises a VerificationError that names the cause, unless that is a pass which is meant to change values."""
+        own = self.check(self._original, _NO_CHANGES, runtime)
+        if not own.ok and runtime.name == INTERPRETER.name:
+            raise VerificationError(f"cannot verify, as the original fails against itself: {own.summary()}", report)
+        suspects, suspects_report = self._pipeline, report
+        is_only_inexact = comparison.problem is None and not any(output.problem for output in comparison.outputs)
+        if "changes_values" in report.effects.values() and is_only_inexact:
+            # Those passes excuse no other: the rest must still keep the values.
+            suspects = self._pipeline.without_effect("changes_values")
+            candidate, suspects_report = self._apply(suspects)
+            comparison = self.check(candidate, suspects_report, runtime)
+            if comparison.ok or "changes_values" in suspects_report.effects.values():
+                return
+        culprit = self._first_bad_change(suspects, suspects_report, runtime) if own.ok else None
+        if culprit is not None:
+            cause = f"the pass at fault is {culprit}"
+        elif own.ok:
+            cause = "no pass is at fault: shape inference, lowering or saving is"
+        else:
+            cause = "the result is right in our interpreter, and the original fails on this runtime too"
+        place = "" if runtime.name == INTERPRETER.name else f" on {runtime.title}"
+        raise VerificationError(f"verification failed{place}: {comparison.summary()}; {cause}", report, culprit)
+
+    def _apply(self, pipeline: Pipeline, fuel: int = -1) -> tuple[Model | bytes, Report]:
+        candidate = self._original.copy()
+        report = pipeline.apply(candidate, fuel)
+        return candidate.to_bytes(self._format) if self._format else candidate, report
+
+    def _first_bad_change(self, pipeline: Pipeline, report: Report, runtime: Runtime) -> Event | None:
+        """Bisects the number of changes that the optimizer may make."""
+        good, bad = -1, len(report.changed)
+        good_changes: list[Event] = []
+        bad_changes = report.changed
+        with Progress("finding the pass at fault", (bad + 1).bit_length()) as bar:
+            while bad - good > 1:
+                fuel = (good + bad) // 2
+                try:
+                    candidate, partial = self._apply(pipeline, fuel)
+                    is_bad = not self.check(candidate, partial, runtime).ok
+                except MemoryError:
+                    raise
+                except Error:  # the target refuses a model that is half done
+                    good = fuel
+                    continue
+                if is_bad:
+                    bad, bad_changes = fuel, partial.changed
+                else:
+                    good, good_changes = fuel, partial.changed
+                bar.advance()
+        innocent = {str(event) for event in good_changes}
+        rest = bad_changes[max(good, 0) :] or bad_changes
+        return next((event for event in rest if str(event) not in innocent), rest[0] if rest else None)
 
 
 def _interface(model: Model) -> list[object]:
@@ -108,31 +232,19 @@ def _interface(model: Model) -> list[object]:
     ]
 
 
-def with_one_interface(original: Model, result: Model, report: Report) -> tuple[Model, Model]:
-    """Copies that take and give the same arrays, so that a pass which changes the interface can be checked."""
-    if "changes_interface" not in report.effects.values():
-        return original, result
-    reference, result = original.copy(), result.copy()
-    _follow_ends(reference, result)
-    transposed = [side for side in ("input", "output") if f"nchw_to_nhwc_{side}_shape" in report.effects]
-    if "input" in transposed:
-        result.main.inputs = list(map(_nchw_input, result.inputs))
-    if "output" in transposed:
-        result.main.outputs = list(map(_nchw_output, result.outputs))
-    if transposed:  # an edited signature lists new tensors under their own names
-        keys = {all_entries(model)[0].key for model in (reference, result)}
-        for model in (reference, result):
-            model.signatures = [signature for signature in model.signatures if signature.key not in keys]
-    their_entries = {entry.key: entry for entry in all_entries(result)}
+def _with_interface_of(original: Model, result: Model, transposed: list[str]) -> Model:
+    """A copy of the original with the result's outputs and input shapes, so that it takes the same samples."""
+    reference = original.copy()
+    _follow_outputs(reference, result)
     for entry in all_entries(reference):
-        theirs = their_entries.get(entry.key, their_entries.get(None))
-        for ours, narrowed in zip(entry.inputs, theirs.inputs if theirs else [], strict=False):
-            if narrowed.is_ranked and ours.shape != narrowed.shape:
-                ours.shape = narrowed.shape
-    return reference, result
+        with suppress(Error):  # if the two cannot be paired, the comparison says why
+            for position, shape in Pairing(entry, result, transposed).their_input_shapes(as_in_file=False).items():
+                if entry.inputs[position].shape != shape:
+                    entry.inputs[position].shape = shape
+    return reference
 
 
-def _follow_ends(reference: Model, result: Model) -> None:
+def _follow_outputs(reference: Model, result: Model) -> None:
     """Gives `reference` the outputs that `result` has, where those are tensors of its own, and drops unused inputs."""
     by_name = {tensor.name: tensor for tensor in reversed(reference.main.tensors)}
     names = [tensor.name for tensor in result.outputs]
@@ -142,21 +254,3 @@ def _follow_ends(reference: Model, result: Model) -> None:
     reference.main.remove_unused()
     kept = {tensor.name for tensor in result.inputs}
     reference.main.inputs = [t for t in reference.inputs if t.name in kept or t.uses or t.is_output]
-
-
-def _nchw_input(nhwc: Tensor) -> Tensor:
-    if len(nhwc.shape) != 4:
-        return nhwc
-    builder = nhwc.subgraph.builder(before=next(iter(nhwc.subgraph.operators), None))
-    fresh = builder.input(nhwc.name, [nhwc.shape[axis] for axis in _TO_NCHW], nhwc.type)
-    fresh.quantization = nhwc.quantization
-    nhwc.replace_with(builder.transpose(fresh, _TO_NHWC))
-    return fresh
-
-
-def _nchw_output(nhwc: Tensor) -> Tensor:
-    if len(nhwc.shape) != 4:
-        return nhwc
-    restored = nhwc.subgraph.builder().transpose(nhwc, _TO_NCHW)
-    restored.name = nhwc.name
-    return restored

@@ -39,6 +39,11 @@ class Role:
                 seen |= fresh
                 pending += fresh
 
+    @property
+    def is_quantity(self) -> bool:
+        """Whether its values may be scaled: it is not an index or a shape."""
+        return self.index_bound is None and self.shape_of is None
+
 
 def _carriers(op: Operator, index: int) -> Iterator[Tensor]:
     """The tensors that may hold the values of one operand, or integers near them."""

@@ -1,5 +1,6 @@
-"""LiteRT behind the interface of our interpreter, as a second opinion. It is an optional dependency."""
+"""LiteRT in this process. It is an optional dependency."""
 
+import os
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -8,21 +9,36 @@ import numpy as np
 
 from .._core import Error, Model
 from .._model.arrays import Array
+from .runner import Runner, keeps_state
 
 
-class LiteRT:
-    """Operators that only Circle has are lowered first. `delegate` is XNNPACK, which LiteRT uses by default."""
+class LiteRT(Runner):
+    """`content` is the model's .tflite file; without it, the model is saved as one.
 
-    def __init__(self, model: Model, threads: int = 1, delegate: bool = False) -> None:
+    `delegate` switches on XNNPACK, as LiteRT does by default. `plugin` is the path of an external delegate.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        threads: int = 1,
+        delegate: bool = False,
+        content: bytes | None = None,
+        plugin: str | os.PathLike[str] | None = None,
+    ) -> None:
         try:
             from ai_edge_litert import interpreter
         except ImportError:
             raise Error("LiteRT is not installed: pip install ai-edge-litert") from None
         kernels = interpreter.OpResolverType["AUTO" if delegate else "BUILTIN_WITHOUT_DEFAULT_DELEGATES"]
-        content = model.to_bytes("tflite")
         self._make = partial(
-            interpreter.Interpreter, model_content=content, num_threads=threads, experimental_op_resolver_type=kernels
+            interpreter.Interpreter,
+            model_content=content or model.to_bytes("tflite"),
+            num_threads=threads,
+            experimental_op_resolver_type=kernels,
+            experimental_delegates=[interpreter.load_delegate(os.fspath(plugin))] if plugin else None,
         )
+        self._keeps_state = keeps_state(model)
         # Our files keep the order of each subgraph's inputs and outputs, so positions tie a name to a value.
         self._ports = {
             s.key: (
@@ -32,9 +48,13 @@ class LiteRT:
             for s in model.signatures
             if s.subgraph is not model.main
         }
-        self.reset()
+        self._load()
 
     def reset(self) -> None:
+        if self._keeps_state:  # only a new interpreter forgets resource variables
+            self._load()
+
+    def _load(self) -> None:
         try:
             self._lite = self._make()
             self._inputs = [detail["index"] for detail in self._lite.get_input_details()]
@@ -56,7 +76,8 @@ class LiteRT:
                 self._lite.allocate_tensors()
                 self._shapes = shapes
             for index, value in zip(self._inputs, inputs, strict=True):
-                self._lite.set_tensor(index, value)
+                if value.size:
+                    self._lite.set_tensor(index, value)
             self._lite.invoke()
             return [self._output(position) for position in range(len(self._outputs))]
         except (ValueError, RuntimeError) as error:

@@ -1,54 +1,48 @@
 """A progress bar on standard error, for work that turns out long, and only on a terminal."""
 
+from __future__ import annotations
+
 import sys
-import time
 from collections.abc import Iterable, Iterator, Sized
-from typing import TypeVar
+from typing import TYPE_CHECKING, NoReturn, TypeVar
+
+if TYPE_CHECKING:
+    from tqdm import tqdm
 
 Item = TypeVar("Item")
 
 _QUIET_SECONDS = 0.5
-_REDRAW_SECONDS = 0.1
-_WIDTH = 24
 
 
 class Progress:
-    """`with Progress("calibrating", total) as bar: bar.advance()`. With no total it counts. It leaves no trace."""
+    """`with Progress("calibrating", total) as bar: bar.advance()`. The bar is erased at the end."""
 
     def __init__(self, label: str, total: int | None = None) -> None:
-        self.label = label
-        self.total = total
         self.done = 0
-        self._is_shown = sys.stderr is not None and sys.stderr.isatty()
-        self._next_draw = time.monotonic() + _QUIET_SECONDS
-        self._is_drawn = False
+        self._bar: tqdm[NoReturn] | None = None
+        if sys.stderr is not None and sys.stderr.isatty():
+            import tqdm as library  # only here, since the import takes longer than most commands
 
-    def advance(self, steps: int = 1) -> None:
+            self._bar = library.tqdm(desc=label, total=total, delay=_QUIET_SECONDS, leave=False, miniters=0)
+
+    def advance(self, steps: int = 1, note: str = "") -> None:
+        """Counts finished steps. `note` is shown after the bar."""
         self.done += steps
-        if not self._is_shown or time.monotonic() < self._next_draw:
-            return
-        self._next_draw = time.monotonic() + _REDRAW_SECONDS
-        self._is_drawn = True
-        if self.total:
-            bar = "#" * (_WIDTH * min(self.done, self.total) // self.total)
-            self._draw(f"{self.label} [{bar:<{_WIDTH}}] {self.done}/{self.total}")
-        else:
-            self._draw(f"{self.label} {self.done}")
+        if self._bar is not None:
+            self._bar.set_postfix_str(note, refresh=False)
+            self._bar.update(steps)
 
-    def _draw(self, line: str) -> None:
-        print(f"\r{line}\x1b[K", end="", file=sys.stderr, flush=True)
-
-    def __enter__(self) -> "Progress":
+    def __enter__(self) -> Progress:
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self._is_drawn:
-            self._draw("")
+        if self._bar is not None:
+            self._bar.close()
 
 
-def progress(items: Iterable[Item], label: str) -> Iterator[Item]:
-    """`items`, with a bar."""
-    with Progress(label, len(items) if isinstance(items, Sized) else None) as bar:
+def progress(items: Iterable[Item], label: str, total: int | None = None) -> Iterator[Item]:
+    """Yields `items` under a bar. `total` is needed only if they have no length."""
+    with Progress(label, len(items) if isinstance(items, Sized) else total) as bar:
         for item in items:
             yield item
             bar.advance()

@@ -10,14 +10,13 @@ example:
 import statistics
 from argparse import Namespace
 from functools import partial
-from importlib.util import find_spec
 from typing import Any
 
-from .._compare.comparison import RUNTIMES
-from .._core import Error, Model, load, printable
+from .._core import Error, Model, load, printable, read_contents
+from .._model.arrays import Array
 from .._run.generation import generate_samples
-from .._run.interpreter import Interpreter
-from .._run.litert import LiteRT
+from .._run.runner import InterpreterRunner, Runner
+from .._run.runtimes import INTERPRETER, RUNTIMES, Runtime, find_runtime, in_this_process
 from .._run.samples import iterate_samples
 from .._run.timing import time_by_operator, time_side_by_side
 from .._support.table import table
@@ -34,7 +33,7 @@ def add_arguments(parser: Parser) -> None:
     add("b", metavar="B", nargs="?", help="a model with the same inputs")
     parser.add_samples("the first of these is the input")
     add("--signature", metavar="KEY", help="the signature to run (default: subgraph 0)")
-    add("--runtime", choices=RUNTIMES, help="use this runtime alone")
+    add("--runtime", choices=list(RUNTIMES), help="use this runtime alone; here litert has its default delegate")
     add("--threads", type=at_least(1), default=1, metavar="N", help="cores that a run may use (default: 1)")
     add("--seconds", type=float, default=1.0, metavar="X", help="time to spend on each row (default: 1)")
     parser.add_json()
@@ -52,16 +51,11 @@ def run(args: Namespace) -> int:
         sample = next(iterate_samples(source, model, args.signature))
         for runtime in _runtimes(model, args.runtime):
             try:
-                runner = (
-                    LiteRT(model, args.threads, delegate=True)
-                    if runtime == "litert"
-                    else Interpreter(model, args.threads)
-                )
-                runner.run(sample, args.signature)
+                runner = _start(runtime, path, model, sample, args)
             except Error as error:
-                if args.runtime or runtime != "litert":
+                if args.runtime or runtime == INTERPRETER.name:
                     raise Error(f"'{path}': {error}") from None
-                warn(f"'{path}' is not timed on {error}")
+                warn(f"'{path}' is not timed: {error}")
                 continue
             rows.append({"model": path, "runtime": runtime, "input_shapes": [array.shape for array in sample]})
             runs.append((runner, sample))
@@ -70,9 +64,9 @@ def run(args: Namespace) -> int:
     for row, (runner, sample), times in zip(rows, runs, time_side_by_side(calls, args.seconds), strict=True):
         row.update(seconds=statistics.median(times), fastest=min(times), slowest=max(times))
         row["speed"] = rows[0]["seconds"] / row["seconds"]
-        if isinstance(runner, Interpreter):
+        if isinstance(runner, InterpreterRunner):
             count = max(1, min(_MOST_PROFILES, int(args.seconds / row["seconds"] / 4)))
-            costs = time_by_operator(runner, sample, args.signature, count)
+            costs = time_by_operator(runner.interpreter, sample, args.signature, count)
             row["operators"] = [{"code": code, "seconds": seconds, "calls": n} for code, seconds, n in costs]
     if args.json:
         print_json({"threads": args.threads, "runs": rows})
@@ -84,7 +78,19 @@ def run(args: Namespace) -> int:
 def _runtimes(model: Model, asked: str | None) -> list[str]:
     if asked:
         return [asked]
-    return ["litert", "circleopt"] if model.format == "tflite" and find_spec("ai_edge_litert") else ["circleopt"]
+    if model.format != "tflite" or RUNTIMES["litert"].missing():
+        return [INTERPRETER.name]
+    has_composites = any(op.code == "STABLEHLO_COMPOSITE" for op in model.operators)
+    return ["litert", *(["litert-delegate"] if has_composites else []), INTERPRETER.name]
+
+
+def _start(name: str, path: str, model: Model, sample: list[Array], args: Namespace) -> Runner:
+    """A runner in this process, so that no pipe is timed. A trial in a child process first shows that this is safe."""
+    runtime: Runtime = find_runtime("litert-xnnpack" if name == "litert" else name)
+    content = None if runtime is INTERPRETER else read_contents(path)
+    with runtime.start(model, content, args.threads) as trial:
+        trial.run(sample, args.signature)
+    return in_this_process(runtime).start(model, content, args.threads)
 
 
 def _duration(seconds: float) -> str:

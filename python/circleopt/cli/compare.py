@@ -4,15 +4,17 @@ Every signature is compared, and state carries from sample to sample. Without --
 
 examples:
   circleopt compare kws.tflite kws.circle
-  circleopt compare float.tflite int8.tflite --samples clips/ --layers
+  circleopt compare float.tflite int8.tflite --samples clips/ --labels labels.txt
+  circleopt compare kws.tflite kws_micro.tflite --runtime circleopt,tflite-micro
 """
 
 from argparse import Namespace
 
-from .._compare.comparison import compare
+from .._compare.compare import compare
 from .._compare.error_plot import check_plot_path
-from .._core import load
+from .._core import Model, load, read_contents
 from .._run.generation import DEFAULT_COUNT
+from .._run.runtimes import COMMAND_PREFIX, INTERPRETER
 from .parser import Parser, at_least
 from .terminal import paint, print_json, print_lines
 
@@ -34,25 +36,28 @@ def add_arguments(parser: Parser) -> None:
     add("--plot", metavar="FILE", help="draw the error by layer, as .png, .svg or .pdf (needs Matplotlib)")
     add("--signature", metavar="KEY", help="compare this signature alone")
     add("--reset", action="store_true", help="forget the models' state before each sample")
-    add("--runtime", default="circleopt", help="circleopt (the default), litert, or one for each: litert,circleopt")
+    add("--labels", metavar="FILE", help="report accuracy against these classes: a .npy file, or a number a line")
+    parser.add_runtime("what runs both models (default: circleopt), or one for each, as in circleopt,litert")
     parser.add_json()
 
 
 def run(args: Namespace) -> int:
     if args.plot:
         check_plot_path(args.plot)
-    first, comma, second = args.runtime.partition(",")
+    first, second = _runtimes(args.runtime or INTERPRETER.name)
     comparison = compare(
-        load(args.a),
-        load(args.b),
+        _read(args.a, first),
+        _read(args.b, second),
         args.samples,
         tolerance=args.tolerance,
         seed=args.seed,
         count=args.count,
         signature=args.signature,
         layers=args.layers or bool(args.plot),
-        runtime=(first, second) if comma else first,
+        runtime=(first, second),
         reset=args.reset,
+        labels=args.labels,
+        timeout=args.timeout,
     )
     if args.json:
         print_json(comparison.to_dict())
@@ -62,3 +67,14 @@ def run(args: Namespace) -> int:
     if args.plot and not comparison.problem:
         comparison.plot(args.plot)
     return 0 if comparison.ok else 1
+
+
+def _runtimes(given: str) -> tuple[str, str]:
+    first, comma, second = given.partition(",")
+    return (first, second) if comma and not given.startswith(COMMAND_PREFIX) else (given, given)
+
+
+def _read(path: str, runtime: str) -> Model | bytes:
+    """Another runtime must get the file as it is, and not as we would save it."""
+    model = load(path)
+    return model if runtime == INTERPRETER.name else read_contents(path)

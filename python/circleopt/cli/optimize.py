@@ -38,6 +38,7 @@ def add_arguments(parser: Parser) -> None:
     add("--verify", action="store_true", help="run both models, and write nothing if values differ")
     parser.add_samples("inputs for --verify")
     parser.add_tolerance()
+    parser.add_runtime("what runs OUT for --verify (default: the target's own runtime, if it is installed)")
     add("--explain", action="store_true", help="give the reason for every declined candidate")
     add("--strict", action="store_true", help="fail, and write nothing, if a loop is declined")
     parser.add_json()
@@ -59,14 +60,14 @@ def add_arguments(parser: Parser) -> None:
 def run(args: Namespace) -> int:
     if not args.input or not args.output:
         raise Error(f"both IN and OUT are needed; see {args.program} --help")
-    if not args.verify and (args.samples is not None or args.tolerance is not None):
-        raise Error("--samples and --tolerance are for --verify")
+    if not args.verify and any(x is not None for x in (args.samples, args.tolerance, args.runtime, args.timeout)):
+        raise Error("--samples, --tolerance, --runtime and --timeout are for --verify")
     if args.mute_warnings:
         warnings.simplefilter("ignore")
     file_format = _format_of(args)
     passes, options = selected_passes(args)
     pipeline = Pipeline(passes, int(args.O1), options, args.target or file_format, excluded_passes(args))
-    if file_format == "tflite" and pipeline.target in ("circle", "onert-micro"):
+    if file_format == "tflite" and pipeline.format == "circle":
         raise Error(f"--target {pipeline.target} needs an OUT that ends in .circle")
 
     original = _core.load(args.input)
@@ -74,18 +75,28 @@ def run(args: Namespace) -> int:
     model = original.copy() if args.verify else original
     report = pipeline.apply(model)
     failure = None
+    content = None
     if args.strict and report.declined_loops:
         loops = {(event.subgraph, event.tensor) for event in report.declined_loops}
         failure = f"--strict: {plural(len(loops), 'loop')} declined"
     elif args.verify:
         from .._optimize.verification import VerificationError, verify_result
 
+        content = model.to_bytes(file_format)
         try:
-            verify_result(original, model, pipeline, report, args.samples, args.tolerance, args.seed)
+            verify_result(
+                original, content, pipeline, report, args.samples, args.tolerance, args.seed, args.runtime, args.timeout
+            )
         except VerificationError as error:
             failure = str(error)
 
-    sizes = None if failure else (size_before, model.save(args.output, file_format))
+    if failure:
+        sizes = None
+    elif content is None:
+        sizes = size_before, model.save(args.output, file_format)
+    else:  # the very bytes that were verified
+        _core.write_contents(args.output, content)
+        sizes = size_before, len(content)
     _core.keep_until_exit(model)
     _show(args, report, sizes, failure)
     if failure:

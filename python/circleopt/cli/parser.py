@@ -43,7 +43,7 @@ class Parser(argparse.ArgumentParser):
         self.add_argument(
             "--samples",
             metavar="PATH",
-            help=f"{purpose}: a .npz or .npy file, or a folder of them (default: generated)",
+            help=f"{purpose}: a .npy, .npz or HDF5 file, or a folder of them (default: generated)",
         )
         self.add_argument("--seed", type=at_least(0), default=0, metavar="N", help="seed of the generated inputs")
 
@@ -53,7 +53,18 @@ class Parser(argparse.ArgumentParser):
             type=float,
             metavar="X",
             help="the error allowed, as a share of an output's largest magnitude (at least 1). "
-            "Default: 1e-4, or 0.05 for quantized models",
+            "By default each element is held to its own rounding noise",
+        )
+
+    def add_runtime(self, purpose: str) -> None:
+        self.add_argument(
+            "--runtime",
+            metavar="NAME",
+            help=f"{purpose}. The runtimes are circleopt, litert, litert-xnnpack (with LiteRT's default delegate), "
+            "litert-delegate (with ours), tflite-micro, and 'command:PROGRAM ARGUMENTS'",
+        )
+        self.add_argument(
+            "--timeout", type=float, metavar="SECONDS", help="the time after which a runtime has hung (default: 60)"
         )
 
     def values_of(self, flag: str) -> list[str]:

@@ -12,9 +12,10 @@ import numpy as np
 from .._core import Error, load, printable
 from .._model.arrays import Array
 from .._model.entries import find_entry
+from .._run.array_files import save_arrays
 from .._run.generation import generate_samples
 from .._run.interpreter import Interpreter
-from .._run.samples import iterate_samples, save_arrays
+from .._run.samples import count_samples, iterate_samples
 from .._support.progress import progress
 from .._support.wording import plural
 from .parser import Parser, at_least
@@ -36,7 +37,7 @@ def add_arguments(parser: Parser) -> None:
 
 
 def run(args: Namespace) -> int:
-    if args.output and not args.output.endswith(".npz"):
+    if args.output and not args.output.lower().endswith(".npz"):
         raise Error("--output needs a name that ends in .npz")
     if args.source and args.samples:
         raise Error("the samples were given twice")
@@ -50,11 +51,12 @@ def run(args: Namespace) -> int:
             warn("no --samples were given, so the input is a generated one")
     else:
         samples = iterate_samples(source, model, args.signature)
+    total = 1 if source is None else count_samples(source, model, args.signature)
     results: Results = [
         list(interpreter.tensors(sample, args.tensor, args.signature).items())
         if args.tensor
         else list(zip(entry.output_names, interpreter.run(sample, args.signature), strict=True))
-        for sample in progress(samples, "running")
+        for sample in progress(samples, "running", total)
     ]
     if args.output:
         save_arrays(args.output, results)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from .._core import Error, Model, Subgraph, Tensor
 from .._model.arrays import Array
 from .._model.entries import find_entry
-from .._run.samples import save_arrays
+from .._run.array_files import save_arrays
 
 
 @dataclass(frozen=True)

@@ -1,26 +1,22 @@
 """Ready-made answers to "does the fault show?", each of which runs in another process."""
 
-import importlib.util
 import os
-import re
-import shlex
 import subprocess
-import sys
 import tempfile
-from collections.abc import Iterable, Mapping, Sequence
-from multiprocessing import Pipe
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from .._core import Error, Model, limits
+from .._core import Error, Model
 from .._model.arrays import Array
+from .._run.runtimes import find_runtime
+from .._support.processes import check_timeout, describe_exit, fill_placeholders, run_to_end, split_command
 from .._support.wording import quoted
+from .._support.worker import Worker, WorkerDied
+from . import verdicts
 from .case import save_sample
-from .processes import describe_exit, start, stop
 
 DEFAULT_TIMEOUT = 120.0
-
-_LONGEST_TIMEOUT = 1e6
 
 Self = TypeVar("Self", bound="Check")
 
@@ -30,9 +26,7 @@ class Check:
     wrong values to some crash that a cut provokes. As a context manager it frees what it holds."""
 
     def __init__(self, timeout: float) -> None:
-        if not 0 < timeout <= _LONGEST_TIMEOUT:
-            raise Error(f"the timeout must be above 0 and at most {_LONGEST_TIMEOUT:.0f} seconds, not {timeout}")
-        self.timeout = timeout
+        self.timeout = check_timeout(timeout)
         self.fault: str | None = None
         """That kind of fault, in words."""
 
@@ -70,14 +64,7 @@ class CommandFails(Check):
         timeout: float = DEFAULT_TIMEOUT,
     ) -> None:
         super().__init__(timeout)
-        try:
-            self._words = shlex.split(command) if isinstance(command, str) else [os.fspath(word) for word in command]
-        except ValueError as error:
-            raise Error(f"cannot split the command into words: {str(error).lower()}") from None
-        if not self._words:
-            raise Error("the command is empty")
-        if not any("{model}" in word or "{sample}" in word for word in self._words):
-            self._words += ["{model}", "{sample}"]
+        self._words = split_command(command)
         self._text, self._format = text, format
 
     def find_fault(self, model: Model, sample: list[Array]) -> str | None:
@@ -86,15 +73,9 @@ class CommandFails(Check):
             paths = {"model": Path(folder, f"candidate.{self._format}"), "sample": Path(folder, "sample.npz")}
             model.save(paths["model"])
             save_sample(paths["sample"], model, sample)
-            words = [re.sub(r"\{(model|sample)\}", lambda match: str(paths[match[1]]), word) for word in self._words]
             with tempfile.TemporaryFile() as printed:
-                process = start(words, subprocess.DEVNULL if self._text is None else printed.fileno())
-                try:
-                    status = process.wait(self.timeout)
-                except subprocess.TimeoutExpired:
-                    status = None
-                finally:
-                    stop(process)
+                output = subprocess.DEVNULL if self._text is None else printed.fileno()
+                status = run_to_end(fill_placeholders(self._words, paths), output, self.timeout)
                 if self._text is not None:
                     printed.seek(0)
                     has_text = os.fsencode(self._text) in printed.read()
@@ -103,67 +84,47 @@ class CommandFails(Check):
 
 
 class _InWorker(Check):
-    """Puts a question of `verdicts` to a child process, which lives on until it crashes or hangs."""
+    """Asks a judge from `verdicts` in a child process, which lives on until it crashes or hangs."""
 
-    def __init__(self, question: str, settings: dict[str, object], plugins: Iterable[str], timeout: float) -> None:
+    def __init__(self, timeout: float, make_judge: Callable[..., object], *arguments: object) -> None:
         super().__init__(timeout)
-        self._setup = question, settings, list(plugins)
-        self._process: subprocess.Popen[bytes] | None = None
+        self._make_judge = make_judge
+        self._arguments = arguments
+        self._worker: Worker | None = None
 
     def find_fault(self, model: Model, sample: list[Array]) -> str | None:
-        try:
-            if self._process is None:
-                self._start()
-            answer = self._ask((model, sample))
-        except BaseException:  # its answer would be taken for the next one's
+        if self._worker is None or not self._worker.is_alive:
             self.close()
-            raise
-        if isinstance(answer, Error):
-            if self.fault is None:
-                raise answer
+            self._worker = Worker()
+            try:
+                self._worker.host(self._make_judge, *self._arguments)
+            except WorkerDied as death:
+                raise Error(f"the process that runs the check {death}") from None
+            except Error:
+                self.close()
+                raise
+        try:
+            fault: str | None = self._worker.call("__call__", model, sample, timeout=self.timeout)
+        except WorkerDied as death:
+            return f"the run {death}"
+        except Error:
+            if self.fault is None:  # the original model: a candidate that cannot be judged just shows no fault
+                raise
             return None
-        return answer
-
-    def _start(self) -> None:
-        self._pipe, theirs = Pipe()
-        with theirs:
-            words = [sys.executable, "-m", f"{__package__}.verdicts", str(theirs.fileno())]
-            self._process = start(words, subprocess.DEVNULL, theirs.fileno())
-        try:
-            self._pipe.send((*self._setup, {name: getattr(limits, name) for name in limits.names}))
-            problem = self._pipe.recv()
-        except (EOFError, OSError):
-            problem = Error("the process that runs the check did not start")
-        if problem:
-            raise problem
-
-    def _ask(self, question: object) -> str | Error | None:
-        assert self._process is not None
-        try:
-            self._pipe.send(question)
-            if self._pipe.poll(self.timeout):
-                answer: str | Error | None = self._pipe.recv()
-                return answer
-            status = None
-        except (EOFError, OSError):
-            status = self._process.wait()
-        self.close()
-        return f"the run {describe_exit(status, self.timeout)}"
+        return fault
 
     def close(self) -> None:
-        if self._process is not None:
-            stop(self._process)
-            self._pipe.close()
-            self._process = None
+        if self._worker is not None:
+            self._worker.close()
+            self._worker = None
 
 
 class DiffersFromLiteRT(_InWorker):
     """The fault shows if LiteRT and the interpreter give different values, only one of them runs, or the run dies."""
 
     def __init__(self, *, tolerance: float | None = None, timeout: float = DEFAULT_TIMEOUT) -> None:
-        if importlib.util.find_spec("ai_edge_litert") is None:
-            raise Error("LiteRT is not installed: pip install ai-edge-litert")
-        super().__init__("litert", {"tolerance": _checked(tolerance)}, (), timeout)
+        find_runtime("litert")
+        super().__init__(timeout, verdicts.litert_judge, _checked(tolerance))
 
 
 class PassesChangeValues(_InWorker):
@@ -186,7 +147,7 @@ class PassesChangeValues(_InWorker):
         names = [passes] if isinstance(passes, str) else list(passes)
         pipeline = {"passes": names, "level": level, "options": dict(options or {}), "target": target}
         paths = [os.fspath(plugin) for plugin in plugins]
-        super().__init__("passes", {"pipeline": pipeline, "tolerance": _checked(tolerance)}, paths, timeout)
+        super().__init__(timeout, verdicts.passes_judge, pipeline, paths, _checked(tolerance))
 
 
 def _checked(tolerance: float | None) -> float | None:

@@ -118,8 +118,7 @@ class _Search:
     def _first_failing(self, case: Case, order: Iterable[int]) -> int | None:
         for number in order:
             self._checks += 1
-            self._bar.label = f"reducing, check {self._checks}"
-            self._bar.advance(0)
+            self._bar.advance(0, f"check {self._checks}")
             if self._fails(case.model.copy(), _copied(case.samples[number])):  # it may edit what it is given
                 return number
         return None

@@ -11,6 +11,7 @@ from pathlib import Path
 from .. import _core
 from .._core import Error
 from .._optimize.pipeline import Pipeline
+from .._support.text import decode_text
 from ..cli.parser import Parser
 from ..cli.pass_flags import add_pass_flags, selected_passes
 
@@ -69,9 +70,9 @@ def _pipeline_of(words: list[str]) -> Pipeline:
 
 def read_case_flags(path: Path) -> CaseFlags:
     flags, words, place = CaseFlags(), [], str(path)
-    contents = _core.decode_text(_core.read_contents(path), place)
+    contents = decode_text(_core.read_contents(path), place)
     try:
-        for number, line in enumerate(contents.split("\n"), 1):
+        for number, line in enumerate(contents.removesuffix("\x1a").splitlines(), 1):
             place = f"{path}:{number}"
             if expectation := re.fullmatch(r"\s*(\w+)\s*:(.*)", line):
                 flags.set(expectation[1], expectation[2].strip())

@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-import importlib
-import multiprocessing
 import os
-import warnings
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from .._compare.comparison import compare
+from .._compare.compare import compare
 from .._core import Error, Model, load
 from .._model.arrays import Array
 from .._optimize.pipeline import Pipeline
@@ -21,12 +17,13 @@ from .._optimize.report import Report
 from .._optimize.verification import verify_result
 from .._run.generation import generate_samples
 from .._run.interpreter import Interpreter
+from .._run.runtimes import RUNTIMES
 from .._run.samples import load_samples
 from ..recipes import cook, to_recipe
 from ..rules import check
 from .case_flags import CaseFlags, read_case_flags
 
-_LITERT_SECONDS = 60
+_OURS_AND_LITERT = ("circleopt", "litert")
 
 
 class CaseFailure(AssertionError):
@@ -38,10 +35,15 @@ class CaseResult:
     """What a case that passed did. `model` and `report` are None if it expected an error."""
 
     original: Model
+    """What the recipe builds."""
     model: Model | None = None
+    """The optimized model, saved and loaded again."""
     report: Report | None = None
+    """What the passes did."""
     litert_agreed: bool = False
-    """False if LiteRT was not asked, or cannot run the original."""
+    """Whether LiteRT computed our interpreter's values for the original. False if it was not asked, or refused."""
+    litert_agreed_after: bool = False
+    """The same for the optimized model."""
 
 
 def find_cases(root: str | os.PathLike[str]) -> list[Path]:
@@ -72,7 +74,7 @@ def _run(folder: Path, seed: int) -> CaseResult:
     edited = original.copy()
     try:
         report = flags.pipeline.apply(edited)
-        model = load(edited.to_bytes("tflite" if str(flags.pipeline.target).startswith("tflite") else "circle"))
+        model = load(edited.to_bytes(flags.pipeline.format or "circle"))
     except Error as error:
         if flags.expected["error"] and all(text in str(error) for text in flags.expected["error"]):
             return CaseResult(original)
@@ -92,10 +94,13 @@ def _run(folder: Path, seed: int) -> CaseResult:
 
     samples = _samples(folder, flags, original, seed)
     _check_outputs_are_finite(original, samples)
-    verify_result(original, model, flags.pipeline, report, samples, flags.tolerance, seed)
+    verify_result(original, model, flags.pipeline, report, samples, flags.tolerance, seed, "circleopt")
     if flags.compare or "changes_values" not in report.effects.values():
         _require(report.comparison, f"the values differ:\n{report.comparison}")
-    return CaseResult(original, model, report, flags.litert and _ask_litert(original, samples, flags.tolerance, seed))
+    result = CaseResult(original, model, report)
+    if flags.litert and not RUNTIMES["litert"].missing():
+        _ask_litert(result, flags, samples, seed)
+    return result
 
 
 def _check_report(flags: CaseFlags, report: Report) -> None:
@@ -157,50 +162,25 @@ def _check_outputs_are_finite(model: Model, samples: list[list[Array]] | None) -
         )
 
 
-def _ask_litert(model: Model, samples: list[list[Array]] | None, tolerance: float | None, seed: int) -> bool:
-    try:
-        importlib.import_module("ai_edge_litert.interpreter")
-    except ImportError:
-        return False
+def _ask_litert(result: CaseResult, flags: CaseFlags, samples: list[list[Array]] | None, seed: int) -> None:
+    """Holds our interpreter to LiteRT on both models. LiteRT may refuse a model, but it may not crash on one."""
+    assert result.model is not None and result.report is not None
 
-    def ask() -> tuple[bool, str] | None:
+    def agrees(model: Model, which: str, inputs: list[list[Array]] | None, must_run: bool) -> bool:
         try:
-            comparison = compare(model, model, samples, tolerance=tolerance, seed=seed, runtime=("litert", "circleopt"))
-        except Error:
-            return None
-        return comparison.ok, str(comparison)
+            content = model.to_bytes("tflite")
+        except Error:  # it has an operator that only Circle has
+            return False
+        comparison = compare(model, content, inputs, tolerance=flags.tolerance, seed=seed, runtime=_OURS_AND_LITERT)
+        if comparison.problem and not comparison.has_crashed and not must_run:
+            return False
+        _require(comparison, f"on the {which} model, our interpreter and LiteRT disagree:\n{comparison}")
+        return True
 
-    answer = _in_child_process(ask)
-    if answer is not None:
-        _require(answer[0], f"on the original model, our interpreter and LiteRT disagree:\n{answer[1]}")
-    return answer is not None
-
-
-def _in_child_process(work: Callable[[], tuple[bool, str] | None]) -> tuple[bool, str] | None:
-    """None if it crashes or hangs, as LiteRT does on some models that it does not support."""
-    if "fork" not in multiprocessing.get_all_start_methods():
-        return work()
-    receiver, sender = multiprocessing.Pipe(duplex=False)
-
-    def child() -> None:
-        try:
-            sender.send(work())
-        except Exception as error:
-            sender.send((False, repr(error)))
-
-    process = multiprocessing.get_context("fork").Process(target=child)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", DeprecationWarning)  # about threads; the child uses none
-        process.start()
-    sender.close()
-    try:
-        return receiver.recv() if receiver.poll(_LITERT_SECONDS) else None
-    except EOFError:
-        return None
-    finally:
-        process.kill()
-        process.join()
-        receiver.close()
+    result.litert_agreed = agrees(result.original, "original", samples, must_run=False)
+    same_inputs = _interface(result.original)[0] == _interface(result.model)[0]
+    must_run = result.litert_agreed and flags.pipeline.format == "tflite"
+    result.litert_agreed_after = agrees(result.model, "optimized", samples if same_inputs else None, must_run)
 
 
 def pytest_collect_file(file_path: Path, parent: Any) -> Any:

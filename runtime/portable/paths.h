@@ -25,13 +25,16 @@
 #endif
 
 /* CO_INLINE is for the few instructions of an inner loop, which must not become calls under -Os. CO_OUTLINE is for a
- * loop that needs all the registers, and of which one copy in flash is enough. */
+ * loop that needs all the registers, and of which one copy in flash is enough. CO_ALIGNED goes on packed int8 weights,
+ * which the tuned paths load by words. */
 #if defined(__GNUC__)
 #define CO_INLINE static inline __attribute__((always_inline, unused))
 #define CO_OUTLINE static __attribute__((noinline, unused))
+#define CO_ALIGNED __attribute__((aligned(4)))
 #else
 #define CO_INLINE static inline
 #define CO_OUTLINE static inline
+#define CO_ALIGNED
 #endif
 
 /* Packed matrices, and the arrays that go with their rows, are padded with zeros to a multiple of four. */

@@ -2,10 +2,10 @@
 //
 // The result is both a descriptor that the host can run, and the text that generated C needs to define the same one:
 //
-//   static const int8_t layer_weights[] = {...};
+//   static const int8_t layer_weights[] CO_ALIGNED = {...};
 //   static const TYPE layer = {.FIELD = VALUE, ...};
 //
-// Arrays and activations need only the alignment of their type, and scratch memory 8 bytes.
+// An int8 array needs CO_ALIGNED (portable/paths.h), and scratch memory an alignment of 8 bytes.
 // What a kernel cannot compute is an Error.
 #pragma once
 
@@ -22,7 +22,7 @@ struct DescriptorField {
   // A std::string is a C identifier: an enumerator or a function. A float may be infinite. No array is empty.
   using Content = std::variant<int64_t, float, std::string, std::vector<int8_t>, std::vector<int32_t>,
                                std::vector<int64_t>, std::vector<float>>;
-  std::string designator;  // "dense.weights"
+  std::string designator;  // "input.weights"
   Content content;
 };
 
@@ -31,8 +31,8 @@ struct PackedLayer {
   PackedLayer(PackedLayer&&) = default;  // never copied: the descriptor points into `fields`
   PackedLayer& operator=(PackedLayer&&) = default;
 
-  std::vector<std::string> headers;     // "portable/dense_s8.h"
-  std::string type;                     // of the descriptor: "co_dense_s8_layer"
+  std::vector<std::string> headers;     // "portable/layers_s8.h"
+  std::string type;                     // of the descriptor: "co_s8_layer"
   std::string function;                 // "co_dense_s8"
   std::string output_function;          // of an integer recurrent layer: "co_recurrent_output_s8"
   std::vector<DescriptorField> fields;  // those that are left out are zero

@@ -1,0 +1,48 @@
+/* The operations of portable/float_lanes.h on Helium's vectors. */
+#ifndef CIRCLEOPT_FLOAT_LANES_HELIUM_H
+#define CIRCLEOPT_FLOAT_LANES_HELIUM_H
+
+#include <arm_mve.h>
+
+#include "../portable/paths.h"
+
+enum { CO_FLOATS = 4 };
+typedef float32x4_t co_floats;
+
+CO_INLINE co_floats co_floats_of(float value) { return vdupq_n_f32(value); }
+CO_INLINE co_floats co_floats_load(const float* from) { return vldrwq_f32(from); }
+CO_INLINE void co_floats_store(float* to, co_floats x) { vstrwq_f32(to, x); }
+
+CO_INLINE co_floats co_floats_load_part(const float* from, int32_t left) {
+  return vldrwq_z_f32(from, vctp32q((uint32_t)left));
+}
+
+CO_INLINE void co_floats_store_part(float* to, co_floats x, int32_t left) {
+  vstrwq_p_f32(to, x, vctp32q((uint32_t)left));
+}
+
+CO_INLINE co_floats co_floats_mul_add(co_floats a, co_floats b, float c) { return vfmasq_n_f32(a, b, c); }
+
+/* Helium has no division. Subtracting the bits from a constant gives the reciprocal within 6%, and each of Newton's
+ * steps squares that error. The last step corrects the quotient itself. */
+CO_INLINE co_floats co_floats_divide(co_floats a, co_floats positive) {
+  co_floats inverse = vreinterpretq_f32_s32(vdupq_n_s32(0x7ef311c7) - vreinterpretq_s32_f32(positive));
+  co_floats quotient;
+  inverse *= vfmasq_n_f32(vnegq_f32(positive), inverse, 2.0f);
+  inverse *= vfmasq_n_f32(vnegq_f32(positive), inverse, 2.0f);
+  quotient = a * inverse;
+  return vfmaq_f32(quotient, vfmsq_f32(a, quotient, positive), inverse);
+}
+
+CO_INLINE co_floats co_floats_or_sign(co_floats value, co_floats x, co_floats size, float limit) {
+  const int32x4_t sign = vorrq_s32(vshrq_n_s32(vreinterpretq_s32_f32(x), 31), vdupq_n_s32(1));
+  return vpselq_f32(vcvtq_f32_s32(sign), value, vcmpgtq_n_f32(size, limit));
+}
+
+CO_INLINE co_floats co_floats_clamp(co_floats x, float low, float high) {
+  const co_floats lows = vdupq_n_f32(low), highs = vdupq_n_f32(high);
+  x = vpselq_f32(lows, x, vcmpgtq_f32(lows, x));
+  return vpselq_f32(highs, x, vcmpgtq_f32(x, highs));
+}
+
+#endif

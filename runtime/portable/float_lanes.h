@@ -1,0 +1,64 @@
+/* Operations on `co_floats`, which is four floats with Helium and one elsewhere, so that the float loops around the
+ * matmuls are written once. The operators +, - and * work on both.
+ *
+ * The kernels' own arrays are padded to whole vectors. The caller's are not, so the loads and stores of a part are told
+ * how many elements are `left`. */
+#ifndef CIRCLEOPT_FLOAT_LANES_H
+#define CIRCLEOPT_FLOAT_LANES_H
+
+#include "paths.h"
+
+#if defined(CO_HELIUM_FLOAT)
+#include "../cortex_m/float_lanes_helium.h"
+#else
+
+enum { CO_FLOATS = 1 };
+typedef float co_floats;
+
+CO_INLINE co_floats co_floats_of(float value) { return value; }
+CO_INLINE co_floats co_floats_load(const float* from) { return *from; }
+CO_INLINE void co_floats_store(float* to, co_floats x) { *to = x; }
+
+CO_INLINE co_floats co_floats_load_part(const float* from, int32_t left) {
+  (void)left;
+  return *from;
+}
+
+CO_INLINE void co_floats_store_part(float* to, co_floats x, int32_t left) {
+  (void)left;
+  *to = x;
+}
+
+/* a * b + c */
+CO_INLINE co_floats co_floats_mul_add(co_floats a, co_floats b, float c) { return a * b + c; }
+
+CO_INLINE co_floats co_floats_divide(co_floats a, co_floats positive) { return a / positive; }
+
+/* `value`, but 1 with the sign of x wherever `size` is above `limit`. */
+CO_INLINE co_floats co_floats_or_sign(co_floats value, co_floats x, co_floats size, float limit) {
+  return size > limit ? (x < 0 ? -1.0f : 1.0f) : value;
+}
+
+/* A NaN stays one. */
+CO_INLINE co_floats co_floats_clamp(co_floats x, float low, float high) {
+  x = x < low ? low : x;
+  return x > high ? high : x;
+}
+
+#endif
+
+/* A minimax quotient of polynomials, within 5e-7 of tanh. Beyond 9, tanh rounds to 1. */
+CO_INLINE co_floats co_floats_tanh(co_floats x) {
+  const co_floats square = x * x;
+  co_floats above = co_floats_mul_add(co_floats_of(1.34198249e-08f), square, 2.06612647e-05f);
+  co_floats below = co_floats_mul_add(co_floats_of(7.80473059e-07f), square, 0.000329103858f);
+  above = co_floats_mul_add(above, square, 0.0034989962f);
+  below = co_floats_mul_add(below, square, 0.0258902068f);
+  above = co_floats_mul_add(above, square, 0.133839804f);
+  below = co_floats_mul_add(below, square, 0.467173019f);
+  above = co_floats_mul_add(above, square, 1.0f);
+  below = co_floats_mul_add(below, square, 1.0f);
+  return co_floats_or_sign(co_floats_divide(above * x, below), x, square, 81.0f);
+}
+
+#endif

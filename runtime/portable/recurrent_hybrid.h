@@ -1,0 +1,18 @@
+/* Int8 weights in a float recurrent layer. The vector is rounded to 16 bits, or to as many as the sums allow, so the
+ * result is closer to the float layer's than LiteRT's, which rounds to 8. */
+#ifndef CIRCLEOPT_RECURRENT_HYBRID_H
+#define CIRCLEOPT_RECURRENT_HYBRID_H
+
+#include "hybrid.h"
+#include "recurrent_f32.h"
+
+static inline void co_project_hybrid(const co_projection* self, const float* x, const float* initial, float* sums,
+                                     void* scratch) {
+  int32_t* const products = (int32_t*)scratch;
+  int16_t* const rounded = (int16_t*)(products + self->rows);
+  const float scale = co_round_symmetric(x, self->depth, self->peak, rounded);
+  co_matvec_s16(self->quantized, self->rows, self->depth, rounded, NULL, products, rounded + co_padded(self->depth));
+  for (int32_t i = 0; i < self->rows; ++i) sums[i] = initial[i] + (float)products[i] * (self->scales[i] * scale);
+}
+
+#endif

@@ -44,7 +44,7 @@ CO_INLINE co_lanes co_lanes_rounding_shift_right(co_lanes x, int32_t bits) { ret
 
 CO_INLINE co_lanes co_lanes_requantize(co_lanes x, co_lanes mantissa, co_lanes shift) {
   const co_lanes right = vminq_s32(shift, vdupq_n_s32(0));
-  const co_lanes product = vqrdmulhq_s32(vqshlq_s32(x, shift - right), mantissa);
+  const co_lanes product = vqrdmulhq_s32(vshlq_s32(x, shift - right), mantissa);
   /* The instruction rounds ties upward, so a negative value that will be shifted is first made one less. */
   return vrshlq_s32(vqaddq_s32(product, vshrq_n_s32(vandq_s32(product, right), 31)), right);
 }

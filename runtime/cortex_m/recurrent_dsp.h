@@ -5,7 +5,7 @@
 #include "../portable/tanh_table.h"
 
 /* clang-format off */
-CO_INLINE void co_rescale(const int32_t* products, int32_t shift, const int32_t* multipliers, const int32_t* initial,
+CO_INLINE void co_add_scaled(const int32_t* products, int32_t shift, const int32_t* multipliers, const int32_t* initial,
                           int32_t* sums, int32_t count) {
   register const int32_t* r0 __asm__("r0") = products;
   register const int32_t* r1 __asm__("r1") = multipliers;

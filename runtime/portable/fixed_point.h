@@ -1,4 +1,4 @@
-/* TFLite's integer arithmetic. Where TFLite's would overflow, this saturates. */
+/* TFLite's integer arithmetic. */
 #ifndef CIRCLEOPT_FIXED_POINT_H
 #define CIRCLEOPT_FIXED_POINT_H
 
@@ -36,9 +36,9 @@ CO_INLINE int32_t co_rounding_shift_right(int32_t value, int32_t exponent) {
   return (int32_t)((rounded ^ sign) - sign);
 }
 
-/* TFLite's MultiplyByQuantizedMultiplier, which rounds twice. */
+/* TFLite's MultiplyByQuantizedMultiplier, which rounds twice, and whose left shift wraps. */
 CO_INLINE int32_t co_requantize(int32_t value, int32_t mantissa, int32_t shift) {
-  if (shift > 0) return co_doubling_high_mul(co_saturating_shift_left(value, shift), mantissa);
+  if (shift > 0) return co_doubling_high_mul((int32_t)((uint32_t)value << shift), mantissa);
   return co_rounding_shift_right(co_doubling_high_mul(value, mantissa), -shift);
 }
 

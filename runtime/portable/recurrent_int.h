@@ -63,7 +63,7 @@ typedef struct {
 #include "../cortex_m/recurrent_dsp.h"
 #else
 /* sums = initial + high_mul(products << shift, multipliers). The count is a positive multiple of four. */
-CO_INLINE void co_rescale(const int32_t* products, int32_t shift, const int32_t* multipliers, const int32_t* initial,
+CO_INLINE void co_add_scaled(const int32_t* products, int32_t shift, const int32_t* multipliers, const int32_t* initial,
                           int32_t* sums, int32_t count) {
   for (int32_t i = 0; i < count; i += CO_LANES) {
     const co_lanes shifted = co_lanes_shift_left(co_lanes_load(products + i), shift);
@@ -94,7 +94,7 @@ CO_OUTLINE void co_project_int(const co_int_projection* self, const void* x, int
     }
     co_matvec_s16(self->weights, self->rows, self->depth, (const int16_t*)x, NULL, scratch, vector);
   }
-  co_rescale(scratch, self->shift, self->multipliers, initial, sums, self->rows);
+  co_add_scaled(scratch, self->shift, self->multipliers, initial, sums, self->rows);
 }
 
 /* In place. The count is a positive multiple of four. */

@@ -6,6 +6,7 @@
 
 #include "ops/nn/weights.h"
 #include "ops/recurrent/layer.h"
+#include "ops/recurrent/layer_integer.h"
 #include "support/limits.h"
 
 namespace circleopt {
@@ -105,6 +106,7 @@ void store_final_state(const Call& call, const Floats& state, size_t output, siz
 }  // namespace
 
 void run_recurrent_layer(Call& call) {
+  if (call.in(kInput).type != TensorType::FLOAT32) return run_integer_recurrent_layer(call);
   const RecurrentLayer layer = decode_recurrent_attributes(call.op.custom_options);
   const co_recurrent_cell& cell = layer.cell;
   const Matmul project(call, kInputWeights, kInputBias, layer.asymmetric_quantize_inputs);

@@ -4,11 +4,11 @@
 
 #include "../portable/paths.h"
 
-#define CO_SATURATE(value, bits)                                                \
-  __extension__({                                                               \
-    int32_t co_saturated;                                                       \
+#define CO_SATURATE(value, bits)                                                    \
+  __extension__({                                                                   \
+    int32_t co_saturated;                                                           \
     __asm__("ssat %0, %1, %2" : "=r"(co_saturated) : "I"(bits), "r"(value) : "cc"); \
-    co_saturated;                                                               \
+    co_saturated;                                                                   \
   })
 
 CO_INLINE int32_t co_high_mul(int32_t a, int32_t b) {

@@ -15,7 +15,8 @@ CO_INLINE int32_t co_round_within(float x, float low, float high) {
   return twice - twice / 2;
 }
 
-/* These two write x as integers with the zero point 0, and return their scale. It is not finite if an element is not. */
+/* These two write x as integers with the zero point 0, and return their scale. It is not finite if an element is not.
+ */
 static inline float co_round_symmetric(const float* x, int32_t count, float peak, int16_t* to) {
   float largest = 0, poison = 0;
   for (int32_t i = 0; i < count; ++i) {

@@ -19,7 +19,7 @@ enum { CO_TANH_MAX_SHIFT = 10 };
 #if defined(CO_DSP)
 #include "../cortex_m/scalar_dsp.h"
 #else
-#define CO_SATURATE(value, bits) co_clamp(value, -(1 << ((bits)-1)), (1 << ((bits)-1)) - 1)
+#define CO_SATURATE(value, bits) co_clamp(value, -(1 << ((bits) - 1)), (1 << ((bits) - 1)) - 1)
 CO_INLINE int32_t co_high_mul(int32_t a, int32_t b) { return (int32_t)(((int64_t)a * b + 0x80000000) >> 32); }
 CO_INLINE int32_t co_high_mul_add(int32_t a, int32_t b, int32_t addend) { return co_high_mul(a, b) + addend; }
 #endif
@@ -59,7 +59,9 @@ CO_INLINE co_lanes co_lanes_high_mul_add(co_lanes a, co_lanes b, co_lanes addend
 /* Shifts are by 0 to 31 bits. The rounding one has ties upward, and takes values within +-2^30. */
 CO_INLINE co_lanes co_lanes_shift_left(co_lanes x, int32_t bits) { return (int32_t)((uint32_t)x << bits); }
 CO_INLINE co_lanes co_lanes_shift_right(co_lanes x, int32_t bits) { return x >> bits; }
-CO_INLINE co_lanes co_lanes_saturating_shift_left(co_lanes x, int32_t bits) { return co_saturating_shift_left(x, bits); }
+CO_INLINE co_lanes co_lanes_saturating_shift_left(co_lanes x, int32_t bits) {
+  return co_saturating_shift_left(x, bits);
+}
 CO_INLINE co_lanes co_lanes_rounding_shift_right(co_lanes x, int32_t bits) {
   return (x + (int32_t)(((uint32_t)1 << bits) >> 1)) >> bits;
 }

@@ -58,7 +58,8 @@ static inline void co_conv_s8(const co_s8_layer* layer, const int8_t* image, int
   for (int32_t pixel = first; pixel < first + pixels; ++pixel) {
     for (int32_t group = 0; group < layer->window.groups; ++group, output += layer->outputs) {
       const int32_t row = group * rows;
-      const int8_t* x = (const int8_t*)co_patch(&layer->window, image, 1, pixel, group, layer->input_zero_point, scratch);
+      const int8_t* x =
+          (const int8_t*)co_patch(&layer->window, image, 1, pixel, group, layer->input_zero_point, scratch);
       co_matvec_s8(layer->weights + row * co_padded(depth), rows, depth, x, layer->bias + row, sums, sums + rows);
       co_finish_conv_s8(layer, row, sums, output);
     }

@@ -41,7 +41,8 @@ CO_OUTLINE void co_matvec_f32(const float* weights, int32_t rows, int32_t depth,
   int32_t row = 0;
   for (; row + CO_WIDE_PANEL <= rows; row += CO_WIDE_PANEL)
     co_wide_panel(weights + row * depth, depth, x, initial + row, sums + row);
-  for (; row < rows; row += CO_NARROW_PANEL) co_narrow_panel(weights + row * depth, depth, x, initial + row, sums + row);
+  for (; row < rows; row += CO_NARROW_PANEL)
+    co_narrow_panel(weights + row * depth, depth, x, initial + row, sums + row);
 }
 
 #endif

@@ -81,7 +81,8 @@ CO_INLINE void co_gru_f32(const co_recurrent_f32_layer* layer, float* sums, floa
 
 CO_INLINE void co_lstm_f32(const co_recurrent_f32_layer* layer, float* sums, float* state, float* cell) {
   const int32_t units = layer->units, padded = co_padded(units);
-  float *const input = sums, *const forget = input + padded, *const output = forget + padded, *const g = output + padded;
+  float *const input = sums, *const forget = input + padded, *const output = forget + padded,
+               *const g = output + padded;
   co_activate_f32(layer->gate_activation, input, 3 * padded);
   co_activate_f32(layer->candidate_activation, g, padded);
   for (int32_t i = 0; i < units; i += CO_FLOATS) {
@@ -97,16 +98,16 @@ CO_INLINE void co_lstm_f32(const co_recurrent_f32_layer* layer, float* sums, flo
 }
 
 /* The scratch memory holds the gates, a GRU's Un h, and then what the projections need. */
-CO_INLINE float* co_gates_f32(const co_recurrent_f32_layer* layer, const float* input, const float* state, void* scratch,
-                              void* rest) {
+CO_INLINE float* co_gates_f32(const co_recurrent_f32_layer* layer, const float* input, const float* state,
+                              void* scratch, void* rest) {
   float* const sums = (float*)scratch;
   layer->input.apply(&layer->input, input, layer->bias, sums, rest);
   layer->recurrent.apply(&layer->recurrent, state, sums, sums, rest);
   return sums;
 }
 
-static inline void co_simple_step_f32(const co_recurrent_f32_layer* layer, const float* input, float* state, float* cell,
-                                      void* scratch) {
+static inline void co_simple_step_f32(const co_recurrent_f32_layer* layer, const float* input, float* state,
+                                      float* cell, void* scratch) {
   float* const sums = co_gates_f32(layer, input, state, scratch, (float*)scratch + layer->input.rows);
   (void)cell;
   co_activate_f32(layer->candidate_activation, sums, layer->input.rows);

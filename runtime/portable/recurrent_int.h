@@ -43,9 +43,9 @@ typedef struct {
   int32_t input_bytes; /* Of an element: 1 or 2. */
   /* An LSTM's gates are in the order i, f, o, g here, so that the three with one activation lie together. */
   co_int_projection input;
-  co_int_projection recurrent; /* All gates but a GRU's candidate. */
-  co_int_projection candidate; /* A GRU's. */
-  const int32_t* bias;         /* Both biases and the input's zero point, but for `candidate_bias`. */
+  co_int_projection recurrent;   /* All gates but a GRU's candidate. */
+  co_int_projection candidate;   /* A GRU's. */
+  const int32_t* bias;           /* Both biases and the input's zero point, but for `candidate_bias`. */
   const int32_t* candidate_bias; /* Of a GRU with the reset after the matmul; else null. */
   co_int_activation gate_activation;
   co_int_activation candidate_activation;
@@ -64,10 +64,11 @@ typedef struct {
 #else
 /* sums = initial + high_mul(products << shift, multipliers). The count is a positive multiple of four. */
 CO_INLINE void co_add_scaled(const int32_t* products, int32_t shift, const int32_t* multipliers, const int32_t* initial,
-                          int32_t* sums, int32_t count) {
+                             int32_t* sums, int32_t count) {
   for (int32_t i = 0; i < count; i += CO_LANES) {
     const co_lanes shifted = co_lanes_shift_left(co_lanes_load(products + i), shift);
-    co_lanes_store(sums + i, co_lanes_high_mul_add(shifted, co_lanes_load(multipliers + i), co_lanes_load(initial + i)));
+    co_lanes_store(sums + i,
+                   co_lanes_high_mul_add(shifted, co_lanes_load(multipliers + i), co_lanes_load(initial + i)));
   }
 }
 
@@ -193,12 +194,12 @@ static inline void co_lstm_step_int(const co_recurrent_int_layer* layer, const v
 }
 
 /* The step's output, in the scale of the sequence. */
-#define CO_RECURRENT_OUTPUT(store)                                                                \
-  const int32_t units = layer->units, shift = layer->output_shift;                                \
-  const co_lanes multiplier = co_lanes_of(layer->output_multiplier);                              \
-  const co_lanes zero_point = co_lanes_of(layer->output_zero_point);                              \
-  for (int32_t i = 0; i < units; i += CO_LANES) {                                                 \
-    const co_lanes h = co_lanes_shift_left(co_lanes_load_s16(state + i, units - i), 16);          \
+#define CO_RECURRENT_OUTPUT(store)                                                                                     \
+  const int32_t units = layer->units, shift = layer->output_shift;                                                     \
+  const co_lanes multiplier = co_lanes_of(layer->output_multiplier);                                                   \
+  const co_lanes zero_point = co_lanes_of(layer->output_zero_point);                                                   \
+  for (int32_t i = 0; i < units; i += CO_LANES) {                                                                      \
+    const co_lanes h = co_lanes_shift_left(co_lanes_load_s16(state + i, units - i), 16);                               \
     store(output + i, co_lanes_rounding_shift_right(co_lanes_high_mul(h, multiplier), shift) + zero_point, units - i); \
   }
 

@@ -5,11 +5,11 @@
 #include "paths.h"
 
 typedef struct {
-  int32_t size;     /* Of the image. */
-  int32_t taps;     /* Of the filter. */
+  int32_t size; /* Of the image. */
+  int32_t taps; /* Of the filter. */
   int32_t stride;
   int32_t dilation;
-  int32_t padding;  /* Before the first element. */
+  int32_t padding; /* Before the first element. */
 } co_window_axis;
 
 typedef struct {
@@ -44,8 +44,8 @@ CO_INLINE const void* co_patch(const co_window* window, const void* image, int32
   const int32_t left = pixel % window->output_width * x.stride - x.padding;
   const int32_t pixel_bytes = window->channels * element_bytes, tap_bytes = pixel_bytes / window->groups;
   const char* const source = (const char*)image + group * tap_bytes;
-  const int is_inside = top >= 0 && top + (y.taps - 1) * y.dilation < y.size && left >= 0 &&
-                        left + (x.taps - 1) * x.dilation < x.size;
+  const int is_inside =
+      top >= 0 && top + (y.taps - 1) * y.dilation < y.size && left >= 0 && left + (x.taps - 1) * x.dilation < x.size;
   const int has_runs = x.taps == 1 || (x.dilation == 1 && window->groups == 1);
   const int rows_adjoin = y.taps == 1 || (y.dilation == 1 && x.taps == x.size && window->groups == 1);
   if (is_inside && has_runs && rows_adjoin) return source + (top * x.size + left) * pixel_bytes;

@@ -71,7 +71,8 @@ class LayerPacker {
     const FieldSetter set = set_.inside("window");
     const auto set_axis = [&](const FieldSetter& set, co_window_axis& axis, size_t index, std::string_view letter) {
       const Window sliding(padding_of(op_), input_.shape[index], weights_.shape[index],
-                           op_.int_option(text("stride_", letter)), op_.int_option(text("dilation_", letter, "_factor")));
+                           op_.int_option(text("stride_", letter)),
+                           op_.int_option(text("dilation_", letter, "_factor")));
       check(sliding.size * sliding.dilation < 1 << 28 && sliding.stride < 1 << 28, "its filter reaches too far");
       CO_SET(set, axis.size, sliding.input);
       CO_SET(set, axis.taps, sliding.size);
@@ -104,7 +105,8 @@ class LayerPacker {
   static std::vector<T> transposed(const std::vector<T>& elements, int64_t rows, int64_t columns) {
     std::vector<T> result(elements.size());
     for (int64_t row = 0; row < rows; ++row)
-      for (int64_t column = 0; column < columns; ++column) result[column * rows + row] = elements[row * columns + column];
+      for (int64_t column = 0; column < columns; ++column)
+        result[column * rows + row] = elements[row * columns + column];
     return result;
   }
 
@@ -192,7 +194,8 @@ class LayerPacker {
     const std::vector<int64_t> terms = integer_bias();
     std::vector<int32_t> bias;
     for (int64_t row = 0; row < matrix.rows; ++row)
-      bias.push_back(static_cast<int32_t>(std::clamp(terms[row] - zero_point * row_sum(matrix.row(row)), -limit, limit)));
+      bias.push_back(
+          static_cast<int32_t>(std::clamp(terms[row] - zero_point * row_sum(matrix.row(row)), -limit, limit)));
     CO_SET(set_, layer.bias, std::move(bias));
     CO_SET(set_, layer.input_zero_point, zero_point);
     set_requantization(layer, weights.scales);

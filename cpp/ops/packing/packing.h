@@ -55,8 +55,8 @@ PackedLayer pack_convolution(const Op& op);
 // One step of one row of the batch. The states have `units` elements and are updated in place; `cell` is null but for
 // an LSTM. Batch, direction and mask are the caller's: a masked step is simply not called.
 //   function(&layer, const T* input, State* state, State* cell, void* scratch)
-// In float, State is float and the step's output is the state. In integers, State is int16_t, in the scales of the final
-// states, and this gives the step's output in the type and scale of the sequence:
+// In float, State is float and the step's output is the state. In integers, State is int16_t, in the scales of the
+// final states, and this gives the step's output in the type and scale of the sequence:
 //   output_function(&layer, const int16_t* state, Sequence* output)
 PackedLayer pack_recurrent(const RecurrentLayer& layer);
 

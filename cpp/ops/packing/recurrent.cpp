@@ -6,8 +6,8 @@ namespace circleopt {
 namespace {
 
 std::string identifier_of(co_activation activation) {
-  constexpr std::string_view kNames[] = {"LINEAR",  "RELU", "TANH", "SIGMOID", "HARD_SIGMOID_KERAS2",
-                                         "HARD_SIGMOID_KERAS3"};
+  constexpr std::string_view kNames[] = {
+      "LINEAR", "RELU", "TANH", "SIGMOID", "HARD_SIGMOID_KERAS2", "HARD_SIGMOID_KERAS3"};
   return text("CO_ACT_", kNames[activation]);
 }
 
@@ -77,7 +77,8 @@ PackedLayer pack_recurrent(const RecurrentLayer& layer) {
   CO_SET(set, step.output_activation, cell.output_activation, identifier_of(cell.output_activation));
   CO_SET(set, step.reset_after, !gates.candidate_bias.empty());
   CO_SET(set, step.cell_clip, cell.cell_clip);
-  const int64_t for_input = set_projection(set.inside("input"), step.input, *layer.input_weights, gates.input, cell.units);
+  const int64_t for_input =
+      set_projection(set.inside("input"), step.input, *layer.input_weights, gates.input, cell.units);
   const int64_t for_state =
       set_projection(set.inside("recurrent"), step.recurrent, *layer.recurrent_weights, gates.recurrent, cell.units);
   if (!gates.candidate.empty())

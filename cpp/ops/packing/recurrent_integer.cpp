@@ -79,7 +79,8 @@ struct Projection {
   std::vector<double> factors;  // from a shifted sum to a real number
 };
 
-void set_activation(const FieldSetter& set, co_int_activation& to, co_activation activation, int bits_in, int bits_out) {
+void set_activation(const FieldSetter& set, co_int_activation& to, co_activation activation, int bits_in,
+                    int bits_out) {
   // A longer shift gives the same result.
   const auto set_shifts = [&](int in, int out) {
     CO_SET(set, to.shift_in, std::clamp(in, 0, 31));
@@ -130,9 +131,9 @@ PackedLayer pack_integer_recurrent(const RecurrentLayer& layer) {
   const std::vector<float> scales = padded_groups(w.scales, gates.input, cell.units);
   for (int64_t row = 0; row < input.matrix.rows; ++row)
     bias[row] -= static_cast<double>(x.zero_point * row_sum(input.matrix.row(row))) * x.scale * scales[row];
-  const int bits = std::min({kFinestSumBits, input.finest_bits(), recurrent.finest_bits(), candidate.finest_bits(),
-                             bits_within(largest_magnitude(bias), 29),
-                             bits_within(largest_magnitude(gates.candidate_bias), 29)});
+  const int bits =
+      std::min({kFinestSumBits, input.finest_bits(), recurrent.finest_bits(), candidate.finest_bits(),
+                bits_within(largest_magnitude(bias), 29), bits_within(largest_magnitude(gates.candidate_bias), 29)});
   check(bits >= std::min({kFewestSumBits, h_bits - 4, c_bits - 4}), "its pre-activations could reach 2^", 29 - bits,
         ", which leaves too few bits for their fractions");
 
@@ -161,8 +162,8 @@ PackedLayer pack_integer_recurrent(const RecurrentLayer& layer) {
                  resets_after ? bits - lost_bits : bits, c_bits + CO_GUARD_BITS);
   if (cell.kind == CO_CELL_GRU && !resets_after) CO_SET(set, step.reset_shift, guard_bits + h_bits - reset_bits);
   if (is_lstm) {
-    set_activation(set.inside("output_activation"), step.output_activation, cell.output_activation,
-                   c_bits + guard_bits, h_bits + CO_GUARD_BITS);
+    set_activation(set.inside("output_activation"), step.output_activation, cell.output_activation, c_bits + guard_bits,
+                   h_bits + CO_GUARD_BITS);
     const double range = std::ldexp(1.0, 15 - c_bits);
     const double limit = cell.cell_clip > 0 ? std::min<double>(cell.cell_clip, range) : range;
     CO_SET(set, step.cell_limit, to_fixed(limit, c_bits + guard_bits));

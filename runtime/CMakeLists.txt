@@ -1,5 +1,5 @@
 # The kernels. They include nothing of cpp/, so this folder also builds alone.
-file(GLOB_RECURSE tuned_sources CONFIGURE_DEPENDS simd/*.cpp)
+file(GLOB_RECURSE tuned_sources CONFIGURE_DEPENDS simd/*.cpp host/*.cpp)
 add_library(circleopt_runtime STATIC ${tuned_sources})
 add_library(circleopt::runtime ALIAS circleopt_runtime)
 target_compile_features(circleopt_runtime PUBLIC cxx_std_20)

@@ -5,7 +5,7 @@
 #include "ir/constants.h"
 #include "ops/core/op.h"
 #include "rewrite/target.h"
-#include "simd/kernels.h"
+#include "host/engine.h"
 #include "support/limits.h"
 
 namespace circleopt::python {

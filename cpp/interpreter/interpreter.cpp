@@ -10,7 +10,7 @@
 #include "interpreter/rounding_noise.h"
 #include "ir/constants.h"
 #include "ir/verify.h"
-#include "simd/kernels.h"
+#include "host/engine.h"
 
 namespace circleopt {
 namespace {

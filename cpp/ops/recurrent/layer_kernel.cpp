@@ -1,10 +1,11 @@
-// The internal recurrent operator, computed plainly in float: one row of one step at a time.
 #include "ops/recurrent/layer_kernel.h"
 
-#include <algorithm>
-#include <cmath>
+#include <atomic>
+#include <cstring>
+#include <thread>
 
-#include "ops/nn/weights.h"
+#include "host/engine.h"
+#include "ops/core/reservation.h"
 #include "ops/recurrent/layer.h"
 #include "ops/recurrent/layer_integer.h"
 #include "support/limits.h"
@@ -13,129 +14,106 @@ namespace circleopt {
 namespace {
 
 using namespace recurrent_operand;
-using Floats = std::vector<float>;
 
-float activate(co_activation activation, float x) {
-  switch (activation) {
-    case CO_ACT_RELU:
-      return std::max(x, 0.0f);
-    case CO_ACT_TANH:
-      return std::tanh(x);
-    case CO_ACT_SIGMOID:
-      return logistic(x);
-    case CO_ACT_HARD_SIGMOID_KERAS2:
-      return std::clamp(x / 5 + 0.5f, 0.0f, 1.0f);
-    case CO_ACT_HARD_SIGMOID_KERAS3:
-      return std::clamp(x / 6 + 0.5f, 0.0f, 1.0f);
-    default:
-      return x;
+co_simd_weights weights_of(const Call& call, const co_recurrent_cell& cell, size_t weights_index, size_t bias_index) {
+  const Value& weights = call.in(weights_index);
+  const void* bias = call.has(bias_index) ? call.in(bias_index).data : nullptr;
+  if (weights.type == TensorType::INT8) {
+    const std::vector<float>& scales = weights.quantization()->scale;
+    return co_simd_split_gates(&cell, weights.shape[1], CO_WEIGHTS_INT8, weights.data, bias, scales.data(),
+                               std::ssize(scales));
   }
+  const co_weight_type type = weights.type == TensorType::FLOAT16 ? CO_WEIGHTS_FLOAT16 : CO_WEIGHTS_FLOAT32;
+  return co_simd_split_gates(&cell, weights.shape[1], type, weights.data, bias, nullptr, 0);
 }
 
-Floats reals(const Call& call, size_t index, int64_t size_if_absent = 0) {
-  if (!call.has(index)) return Floats(size_if_absent);
-  Floats values(call.in(index).count());
-  load_reals(call.in(index), values.data());
-  return values;
-}
-
-struct Matmul {
-  Matmul(const Call& call, size_t weights_index, size_t bias_index, bool asymmetric)
-      : weights(reals(call, weights_index)),
-        bias(reals(call, bias_index, call.in(weights_index).shape[0])),
-        depth(call.in(weights_index).shape[1]) {
-    if (is_hybrid(call.in(kInput), call.in(weights_index)))
-      rounding = asymmetric ? Rounding::kAsymmetric : Rounding::kSymmetric;
+// Carries Ctrl-C through the kernel, which no exception may cross. Only the caller's thread can ask for it.
+struct Interruption {
+  static bool poll(void* context) {
+    auto& self = *static_cast<Interruption*>(context);
+    if (self.happened || std::this_thread::get_id() != self.caller) return self.happened;
+    try {
+      poll_interrupt();
+    } catch (...) {
+      self.exception = std::current_exception();
+      self.happened = true;
+    }
+    return self.happened;
   }
 
-  Floats operator()(const float* x) const {
-    Floats rounded(depth);
-    x = round_rows(rounding, x, depth, depth, rounded.data());
-    Floats y = bias;
-    for (size_t row = 0; row < y.size(); ++row)
-      for (int64_t k = 0; k < depth; ++k) y[row] += weights[row * depth + k] * x[k];
-    return y;
-  }
-
-  Floats weights, bias;
-  int64_t depth;
-  Rounding rounding = Rounding::kNone;
+  const std::thread::id caller = std::this_thread::get_id();
+  std::atomic<bool> happened = false;
+  std::exception_ptr exception;
 };
 
-void step(const co_recurrent_cell& cell, const Floats& a, const Matmul& recurrent, float* h, float* c) {
-  const int64_t units = recurrent.depth;
-  const Floats b = recurrent(h);
-  const auto gate = [&](int64_t index, int64_t unit) {
-    return activate(cell.gate_activation, a[index * units + unit] + b[index * units + unit]);
-  };
-  Floats of_reset_state;
-  if (cell.kind == CO_CELL_GRU && !cell.reset_after) {
-    Floats reset_state(units);
-    for (int64_t i = 0; i < units; ++i) reset_state[i] = gate(1, i) * h[i];
-    of_reset_state = recurrent(reset_state.data());
-  }
-  for (int64_t i = 0; i < units; ++i) {
-    const int64_t n = 2 * units + i;
-    if (cell.kind == CO_CELL_SIMPLE) {
-      h[i] = activate(cell.candidate_activation, a[i] + b[i]);
-    } else if (cell.kind == CO_CELL_GRU) {
-      const float from_state = cell.reset_after ? gate(1, i) * b[n] : of_reset_state[n];
-      h[i] = gate(0, i) * h[i] + (1 - gate(0, i)) * activate(cell.candidate_activation, a[n] + from_state);
-    } else {
-      c[i] = gate(1, i) * c[i] + gate(0, i) * activate(cell.candidate_activation, a[n] + b[n]);
-      if (cell.cell_clip > 0) c[i] = std::clamp(c[i], -cell.cell_clip, cell.cell_clip);
-      h[i] = gate(3, i) * activate(cell.output_activation, c[i]);
-    }
-  }
+co_simd_state state_of(const Call& call, size_t input, size_t output) {
+  if (output >= call.outputs.size()) return {};
+  float* final = call.out(output).as<float>();
+  if (!call.has(input)) return {nullptr, false, final};
+  return {call.in(input).as<float>(), call.in(input).shape[0] == 1, final};
 }
 
-Floats initial_state(const Call& call, size_t index) {
-  const int64_t count = call.out(kFinalState).count();
-  const Floats given = reals(call, index, 1);
-  Floats state(count);
-  for (int64_t i = 0; i < count; ++i) state[i] = given[i % given.size()];
-  return state;
-}
-
-void store_final_state(const Call& call, const Floats& state, size_t output, size_t input) {
-  store_reals(state.data(), call.out(output));
-  if (call.has(input) && call.in(input).tensor->is_variable && !call.in(input).is_constant)
-    store_reals(state.data(), call.in(input));
+void update_variable(const Call& call, size_t input, size_t output) {
+  if (!call.has(input)) return;
+  const Value& state = call.in(input);
+  if (!state.tensor->is_variable || state.is_constant || state.count() == 0) return;
+  std::memcpy(state.data, call.out(output).data, state.byte_size());
 }
 
 }  // namespace
 
+PackedRecurrentLayer::PackedRecurrentLayer(const Call& call, const LayerOperands& operands,
+                                           const co_recurrent_cell& cell, bool asymmetric_quantize_inputs)
+    : cell_(cell) {
+  const int64_t features = call.in(operands.input_weights).shape[1];
+  const int64_t units = call.in(operands.recurrent_weights).shape[1];
+  cell_.inputs = static_cast<int32_t>(features);
+  cell_.units = static_cast<int32_t>(units);
+  const co_simd_layer_source source = {cell_, weights_of(call, cell_, operands.input_weights, operands.input_bias),
+                                       weights_of(call, cell_, operands.recurrent_weights, operands.recurrent_bias),
+                                       asymmetric_quantize_inputs};
+  const co_simd_variant* variant = call.runtime->engine().kernels();
+  const size_t bytes = co_simd_layer_bytes(variant, &source);
+  check(bytes > 0, features, " features and ", units,
+        " units are more than the kernels take: 2^24 of each, or 2^16 with INT8 weights");
+  const auto memory = make_counted<simd::AlignedMemory>(*call.runtime, static_cast<int64_t>(bytes));
+  packed_ = co_simd_pack_layer(variant, &source, memory->reserve(bytes));
+  memory_ = memory;
+}
+
+void PackedRecurrentLayer::forget_if_changing(Call& call, const LayerOperands& operands) {
+  for (size_t index : {operands.input_weights, operands.input_bias, operands.recurrent_weights, operands.recurrent_bias}) {
+    if (call.has(index) && !call.in(index).is_constant) call.cache = nullptr;
+  }
+}
+
+void PackedRecurrentLayer::run(const Call& call, co_simd_call arguments) const {
+  Interruption interruption;
+  arguments.is_cancelled = Interruption::poll;
+  arguments.cancel_context = &interruption;
+  call.runtime->engine().run(packed_, arguments);
+  if (interruption.happened) std::rethrow_exception(interruption.exception);
+}
+
 void run_recurrent_layer(Call& call) {
   if (call.in(kInput).type != TensorType::FLOAT32) return run_integer_recurrent_layer(call);
-  const RecurrentLayer layer = decode_recurrent_attributes(call.op.custom_options);
-  const co_recurrent_cell& cell = layer.cell;
-  const Matmul project(call, kInputWeights, kInputBias, layer.asymmetric_quantize_inputs);
-  const Matmul recurrent(call, kRecurrentWeights, kRecurrentBias, layer.asymmetric_quantize_inputs);
-  const int64_t steps = call.in(kInput).shape[layer.time_axis()];
-  const int64_t batch = call.in(kInput).shape[layer.batch_axis()];
-  const int64_t units = recurrent.depth;
-  const float* x = real_input(call, call.in(kInput));
-  float* y = real_output(call, call.out(kSequence));
-  Floats h = initial_state(call, kInitialState);
-  Floats c = initial_state(call, kInitialCell);
-  for (int64_t row = 0; row < batch; ++row) {
-    Floats output(units);
-    for (int64_t i = 0; i < steps; ++i) {
-      poll_interrupt();
-      const int64_t t = cell.backward ? steps - 1 - i : i;
-      const int64_t at = cell.time_major ? t * batch + row : row * steps + t;
-      if (!call.has(kMask) || call.in(kMask).as<uint8_t>()[at]) {
-        step(cell, project(x + at * project.depth), recurrent, &h[row * units], &c[row * units]);
-        std::copy_n(&h[row * units], units, output.begin());
-      } else if (cell.mask == CO_MASK_ZERO) {
-        std::fill(output.begin(), output.end(), 0.0f);
-      }
-      std::copy(output.begin(), output.end(), y + at * units);
-    }
-  }
-  store_reals(y, call.out(kSequence));
-  store_final_state(call, h, kFinalState, kInitialState);
-  if (cell.kind == CO_CELL_LSTM) store_final_state(call, c, kFinalCell, kInitialCell);
+  constexpr LayerOperands kOperands = {kInputWeights, kInputBias, kRecurrentWeights, kRecurrentBias};
+  PackedRecurrentLayer::forget_if_changing(call, kOperands);
+  const auto& layer = call.cached<PackedRecurrentLayer>([&] {
+    const RecurrentLayer attributes = decode_recurrent_attributes(call.op.custom_options);
+    return std::make_shared<PackedRecurrentLayer>(call, kOperands, attributes.cell,
+                                                  attributes.asymmetric_quantize_inputs);
+  });
+  const Value& input = call.in(kInput);
+  layer.run(call, {.steps = input.shape[layer.cell().time_major ? 0 : 1],
+                   .batch = input.shape[layer.cell().time_major ? 1 : 0],
+                   .input = input.as<float>(),
+                   .mask = call.has(kMask) ? call.in(kMask).as<uint8_t>() : nullptr,
+                   .sequence = call.out(kSequence).as<float>(),
+                   .hidden = state_of(call, kInitialState, kFinalState),
+                   .cell = state_of(call, kInitialCell, kFinalCell)});
+  update_variable(call, kInitialState, kFinalState);
+  update_variable(call, kInitialCell, kFinalCell);
 }
 
 }  // namespace circleopt

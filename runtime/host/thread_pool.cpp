@@ -1,4 +1,4 @@
-#include "simd/thread_pool.h"
+#include "host/thread_pool.h"
 
 #include <unistd.h>
 

@@ -1,4 +1,23 @@
-# The kernels. They include nothing of cpp/, so this folder also builds alone.
+# The kernels and the LiteRT delegate. They include nothing of cpp/, so this folder also builds alone:
+#   cmake -S runtime -B build/runtime && cmake --build build/runtime
+cmake_minimum_required(VERSION 3.20)
+project(circleopt_runtime LANGUAGES CXX)
+string(COMPARE EQUAL "${CMAKE_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}" is_alone)
+
+if(is_alone)
+  if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+    set(CMAKE_BUILD_TYPE Release)
+  endif()
+  add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
+  set(delegate_destination lib)
+else()
+  set(delegate_destination circleopt)
+endif()
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+find_package(Threads REQUIRED)
+
 file(GLOB_RECURSE tuned_sources CONFIGURE_DEPENDS simd/*.cpp host/*.cpp)
 add_library(circleopt_runtime STATIC ${tuned_sources})
 add_library(circleopt::runtime ALIAS circleopt_runtime)
@@ -7,3 +26,14 @@ set(CIRCLEOPT_KERNEL_OPTIONS -O3 CACHE STRING "How the tuned kernels are optimiz
 target_compile_options(circleopt_runtime PRIVATE ${CIRCLEOPT_KERNEL_OPTIONS})
 target_include_directories(circleopt_runtime PUBLIC .)
 target_link_libraries(circleopt_runtime PUBLIC Threads::Threads)
+
+file(GLOB delegate_sources CONFIGURE_DEPENDS delegate/*.cpp)
+add_library(circleopt_delegate SHARED ${delegate_sources})
+add_library(circleopt::delegate ALIAS circleopt_delegate)
+target_link_libraries(circleopt_delegate PRIVATE circleopt::runtime)
+install(TARGETS circleopt_delegate DESTINATION ${delegate_destination})
+
+if(is_alone)
+  add_executable(simd_check EXCLUDE_FROM_ALL ../tests/runtime/simd_check.cpp)
+  target_link_libraries(simd_check PRIVATE circleopt::runtime)
+endif()

@@ -2,10 +2,10 @@
 #include <cstring>
 
 #include "bindings/bindings.h"
+#include "host/engine.h"
 #include "ir/constants.h"
 #include "ops/core/op.h"
 #include "rewrite/target.h"
-#include "host/engine.h"
 #include "support/limits.h"
 
 namespace circleopt::python {

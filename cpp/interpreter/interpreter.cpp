@@ -6,11 +6,11 @@
 #include <optional>
 #include <unordered_map>
 
+#include "host/engine.h"
 #include "interpreter/execution_plan.h"
 #include "interpreter/rounding_noise.h"
 #include "ir/constants.h"
 #include "ir/verify.h"
-#include "host/engine.h"
 
 namespace circleopt {
 namespace {

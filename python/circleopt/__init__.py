@@ -47,6 +47,7 @@ if TYPE_CHECKING:
     from ._optimize.report import Event as Event
     from ._optimize.report import Report as Report
     from ._optimize.verification import VerificationError as VerificationError
+    from ._run.delegate import delegate_path as delegate_path
     from ._run.generation import generate_samples as generate_samples
     from ._run.interpreter import Interpreter as Interpreter
     from ._run.samples import load_samples as load_samples
@@ -78,6 +79,7 @@ _MODULES = {
     "check": "rules",
     "chef": "recipes",
     "compare": "_compare.compare",
+    "delegate_path": "_run.delegate",
     "draw": "_inspect.picture",
     "generate_samples": "_run.generation",
     "get_nesting": "_model.nesting",

@@ -66,8 +66,12 @@ CIRCLEOPT_INLINE bool is_masked(const Recurrence& job, int64_t step, int64_t row
 CIRCLEOPT_INLINE Update row_update(const Recurrence& job, const float* a, int64_t row, float* result) {
   const co_simd_layer& layer = *job.layer;
   const int64_t state = row * layer.padded_units;
-  return {layer.padded_units / kLanes, a + row * layer.input.outputs, job.gates + row * layer.recurrent.outputs,
-          job.hidden + state,          result + state,                job.cell + state};
+  return {layer.padded_units / kLanes,
+          a + row * layer.input.outputs,
+          job.gates + row * layer.recurrent.outputs,
+          job.hidden + state,
+          result + state,
+          job.cell + state};
 }
 
 CIRCLEOPT_INLINE void step_plainly(const Recurrence& job, UpdateFunction update, int64_t step, const float* a) {

@@ -5,10 +5,6 @@
 
 #include "simd/internal.h"
 
-#ifndef KNOB
-#define KNOB(name, value) (value)
-#endif
-
 namespace circleopt::simd {
 namespace {
 
@@ -30,14 +26,14 @@ Schedule schedule(const co_simd_layer& layer, int64_t steps, int64_t batch, cons
   const int64_t parts = parts_for(threads, batch, 1.0 * steps * batch * weights_per_row(layer));
   const int64_t block_rows = std::clamp<int64_t>(divide_up(batch, parts), 1, 4 * layer.variant->floats->tile_rows);
   // A chunk is small enough to stay in the cache, yet has enough rows to pay for a pass over the input weights.
-  const int64_t kChunkRows = KNOB(chunk, 128);
+  constexpr int64_t kChunkRows = 128;
   return {parts, block_rows, std::clamp<int64_t>(steps, 1, std::max<int64_t>(1, kChunkRows / block_rows))};
 }
 
 bool gains_by_triangles(const co_simd_layer& layer, int64_t steps, int64_t rows) {
   const bool has_panel_per_block = layer.cell.kind != CO_CELL_SIMPLE && !layer.candidate.data;
   if (!has_panel_per_block || rows > 1 || steps < 4 || layer.recurrent.type != CO_WEIGHTS_FLOAT32) return false;
-  return bytes_of(layer, layer.recurrent) > KNOB(triangles, 80) * 1024;
+  return bytes_of(layer, layer.recurrent) > 80 * 1024;
 }
 
 // One thread's share of the work, and of the scratch memory.

@@ -12,7 +12,8 @@ void multiply(const co_simd_variant& variant, const Product& product, const co_s
   const bool by_rows = product.rows >= panels.outputs;
   const int64_t length = by_rows ? product.rows : panels.outputs;
   const int64_t grain = by_rows ? variant.floats->tile_rows : panels.vectors * variant.floats->lanes;
-  const int64_t parts = parts_for(threads, divide_up(length, grain), 1.0 * product.rows * panels.outputs * panels.depth);
+  const int64_t parts =
+      parts_for(threads, divide_up(length, grain), 1.0 * product.rows * panels.outputs * panels.depth);
   const int64_t share = round_up(divide_up(length, parts), grain);
   run_parts(threads, divide_up(length, share), [&](int64_t index) {
     const int64_t first = index * share, count = std::min(share, length - first);

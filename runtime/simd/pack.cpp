@@ -8,7 +8,9 @@
 namespace circleopt::simd {
 namespace {
 
-int64_t element_bytes(co_weight_type type) { return type == CO_WEIGHTS_FLOAT32 ? 4 : type == CO_WEIGHTS_FLOAT16 ? 2 : 1; }
+int64_t element_bytes(co_weight_type type) {
+  return type == CO_WEIGHTS_FLOAT32 ? 4 : type == CO_WEIGHTS_FLOAT16 ? 2 : 1;
+}
 
 template <class T>
 T element(const void* array, int64_t index) {
@@ -19,8 +21,9 @@ T element(const void* array, int64_t index) {
 
 float widen_float16(uint16_t bits) {
   const uint32_t exponent = bits >> 10 & 31, fraction = bits & 1023;
-  const float magnitude = exponent == 0 ? static_cast<float>(fraction) * 0x1p-24f
-                                        : std::bit_cast<float>((exponent == 31 ? 255 : exponent + 112) << 23 | fraction << 13);
+  const float magnitude = exponent == 0
+                              ? static_cast<float>(fraction) * 0x1p-24f
+                              : std::bit_cast<float>((exponent == 31 ? 255 : exponent + 112) << 23 | fraction << 13);
   return bits >> 15 ? -magnitude : magnitude;
 }
 

@@ -29,7 +29,8 @@ template <class Format, int PanelVectors, bool Ragged, int Rows, int Vectors>
   CIRCLEOPT_UNROLL
   for (int v = 0; v < Vectors; ++v) {
     CIRCLEOPT_UNROLL
-    for (int r = 0; r < Rows; ++r) sums[r][v] = Format::start(panels[v / PanelVectors] + v % PanelVectors * kVectorBytes);
+    for (int r = 0; r < Rows; ++r)
+      sums[r][v] = Format::start(panels[v / PanelVectors] + v % PanelVectors * kVectorBytes);
   }
 
   const char* x[Rows];
@@ -51,7 +52,8 @@ template <class Format, int PanelVectors, bool Ragged, int Rows, int Vectors>
         const char* address = panels[v / PanelVectors] + offset + v % PanelVectors * Format::kWeightBytes;
         w[v] = Format::weights(address);
         // A vector of a whole cache line outruns the hardware's prefetcher.
-        if constexpr (Format::kWeightBytes == 64 && Vectors > 1) __builtin_prefetch(address + 8 * direction * kDepthStride);
+        if constexpr (Format::kWeightBytes == 64 && Vectors > 1)
+          __builtin_prefetch(address + 8 * direction * kDepthStride);
       }
       CIRCLEOPT_UNROLL
       for (int r = 0; r < Rows; ++r) {

@@ -99,7 +99,8 @@ struct Row {
 };
 
 void load_state(const co_simd_state& state, int64_t row, int64_t units, float* to) {
-  for (int64_t i = 0; i < units; ++i) to[i] = state.initial ? state.initial[(state.broadcast ? 0 : row * units) + i] : 0;
+  for (int64_t i = 0; i < units; ++i)
+    to[i] = state.initial ? state.initial[(state.broadcast ? 0 : row * units) + i] : 0;
 }
 
 }  // namespace
@@ -107,7 +108,8 @@ void load_state(const co_simd_state& state, int64_t row, int64_t units, float* t
 void reference_multiply(const Product& p) {
   for (int64_t row = 0; row < p.rows; ++row) {
     const auto* x = reinterpret_cast<const float*>(p.x + row * p.x_stride_bytes);
-    for (int64_t n = 0; n < p.panels.outputs; ++n) p.y[row * p.y_stride + n] = static_cast<float>(output_of(p.panels, n, x));
+    for (int64_t n = 0; n < p.panels.outputs; ++n)
+      p.y[row * p.y_stride + n] = static_cast<float>(output_of(p.panels, n, x));
   }
 }
 
@@ -134,7 +136,8 @@ void reference_run(const co_simd_layer& layer, const co_simd_call& call, void* s
       const bool is_live = cell.mask == CO_MASK_NONE || call.mask[at];
       if (is_live) state.step(call.input + at * cell.inputs);
       has_output = is_live || (has_output && cell.mask == CO_MASK_REPEAT);
-      for (int64_t k = 0; call.sequence && k < units; ++k) call.sequence[at * units + k] = has_output ? state.hidden[k] : 0;
+      for (int64_t k = 0; call.sequence && k < units; ++k)
+        call.sequence[at * units + k] = has_output ? state.hidden[k] : 0;
     }
     if (call.hidden.final) std::copy_n(state.hidden, units, call.hidden.final + row * units);
     if (is_lstm && call.cell.final) std::copy_n(state.cell_state, units, call.cell.final + row * units);

@@ -63,7 +63,8 @@ void sweep_triangle(const Recurrence& job, UpdateFunction update, const float* a
     }
     CIRCLEOPT_UNROLL
     for (int gate = 0; gate < Gates; ++gate) set_vector(job.gates, gate, sums[gate]);
-    update(job.layer->cell, {1, a + first * Gates, job.gates, hidden + first, job.next_hidden + first, job.cell + first});
+    update(job.layer->cell,
+           {1, a + first * Gates, job.gates, hidden + first, job.next_hidden + first, job.cell + first});
   }
 }
 

@@ -151,7 +151,8 @@ struct LayerCase {
     Floats y((steps + 2) * size, 77);
     std::vector<uint8_t> mask;
     for (float value : mask_noise) mask.push_back(value > -0.3f);
-    const co_simd_layer_source source = {cell, input.gates(cell, has_bias), recurrent.gates(cell, has_bias), asymmetric};
+    const co_simd_layer_source source = {cell, input.gates(cell, has_bias), recurrent.gates(cell, has_bias),
+                                         asymmetric};
     const circleopt::simd::Layer layer(engine.kernels(), source);
     engine.run(layer.packed(), {steps,
                                 batch,

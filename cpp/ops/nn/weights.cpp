@@ -1,7 +1,7 @@
 #include "ops/nn/weights.h"
 
-#include "ops/core/reservation.h"
 #include "host/engine.h"
+#include "ops/core/reservation.h"
 #include "support/limits.h"
 
 namespace circleopt {

@@ -82,7 +82,8 @@ PackedRecurrentLayer::PackedRecurrentLayer(const Call& call, const LayerOperands
 }
 
 void PackedRecurrentLayer::forget_if_changing(Call& call, const LayerOperands& operands) {
-  for (size_t index : {operands.input_weights, operands.input_bias, operands.recurrent_weights, operands.recurrent_bias}) {
+  for (size_t index :
+       {operands.input_weights, operands.input_bias, operands.recurrent_weights, operands.recurrent_bias}) {
     if (call.has(index) && !call.in(index).is_constant) call.cache = nullptr;
   }
 }

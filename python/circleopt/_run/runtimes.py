@@ -21,6 +21,7 @@ from .._support.processes import Command, check_timeout, split_command
 from .._support.wording import quoted
 from .._support.worker import Worker, WorkerDied
 from .command import CommandRunner
+from .delegate import delegate_path
 from .litert import LiteRT
 from .runner import InterpreterRunner, Runner
 from .tflite_micro import TFLiteMicro
@@ -99,9 +100,7 @@ def _default_litert(model: Model, content: bytes, threads: int) -> Runner:
 
 
 def _litert_with_our_delegate(model: Model, content: bytes, threads: int) -> Runner:
-    import circleopt
-
-    return LiteRT(model, threads, delegate=True, content=content, plugin=getattr(circleopt, "delegate_path")())  # noqa: B009
+    return LiteRT(model, threads, delegate=True, content=content, plugin=delegate_path())
 
 
 def _tflite_micro(model: Model, content: bytes, threads: int) -> Runner:

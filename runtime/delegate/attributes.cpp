@@ -23,7 +23,7 @@ class ScalarMap {
     size_ = read(values_ - width_, width_);
     key_width_ = read(values_ - 2 * width_, width_);
     keys_ = follow(values_ - 3 * width_, width_);
-    expect(size_ <= kMaxEntries);
+    expect(size_ <= kMaxEntries && read(keys_ - key_width_, key_width_) == size_);
   }
 
   // The map is well-formed, and each of its entries was asked for and had a fitting value.

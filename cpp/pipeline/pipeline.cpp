@@ -7,6 +7,7 @@
 #include "format/format.h"
 #include "format/profile_tables.h"
 #include "ir/verify.h"
+#include "ops/recurrent/layer.h"
 #include "passes/shared_passes.h"
 #include "rewrite/driver.h"
 #include "targets/legalize/legalizer.h"
@@ -107,7 +108,7 @@ bool needs_export(const Model& model, Dialect dialect, bool& needs_lowering) {
   bool needed = !stale_metadata(model).empty();
   for (const Graph* graph : model.graphs()) {
     for (const Op* op = graph->first(); op; op = op->next()) {
-      needs_lowering |= !holds(dialect, op->code);
+      needs_lowering |= !holds(dialect, op->code) || op->is_custom(kRecurrentLayerCode);
       needed |= op->version == 0;
     }
   }

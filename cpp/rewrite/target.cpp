@@ -1,7 +1,9 @@
 #include "rewrite/target.h"
 
 #include <algorithm>
+
 #include <map>
+#include "ops/recurrent/layer.h"
 
 #include "ops/recurrent/layer.h"
 
@@ -32,6 +34,7 @@ bool Target::has_kernel(OpCode code) const { return kernels ? kernels(code) : ho
 std::string Target::obstacle(const Op& op) const {
   if (can.recurrent_layer && is_recurrent_layer(op)) return "";
   if (std::string why = dialect_limit(op, dialect); !why.empty()) return why;
+  if (op.is_custom(kRecurrentLayerCode)) return can.recurrent_layer ? "" : "a recurrent layer has no form that it runs";
   if (!has_kernel(op.code)) return printable(op.name()) + " has no kernel";
   return form_limit ? form_limit(op) : "";
 }

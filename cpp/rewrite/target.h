@@ -8,7 +8,8 @@
 
 namespace circleopt {
 
-class Legalizer;  // targets/legalize/legalizer.h
+class Legalizer;   // targets/legalize/legalizer.h
+struct LayerForm;  // recurrent/lower/forms.h
 
 // The defaults describe a full runtime for TFLite files.
 struct Abilities {
@@ -22,6 +23,7 @@ struct Abilities {
   bool recurrent_layer = false;          // the internal operator itself, which is then not lowered
   bool hybrid_kernels = true;            // float operators on quantized weights
   bool int16_activations = true;         // quantized operators in 16 bits
+  bool loops_by_default = true;          // else a WHILE stays only with --optimize_for memory, for the sake of NPUs
   size_t max_concatenated = SIZE_MAX;    // inputs of one CONCATENATION
 };
 
@@ -33,6 +35,8 @@ struct Target {
   std::function<bool(OpCode)> kernels;
   // Why it cannot run an operator for which it has a kernel, or nothing. Unset: it runs every form.
   std::function<std::string(const Op&)> form_limit;
+  // What a recurrent layer may become, best first.
+  std::vector<const LayerForm*> layer_forms;
   // What makes a model fit, in order. The steps run after the passes, and again if simplifying changed their result.
   std::vector<std::function<void(Legalizer&)>> lowering;
 

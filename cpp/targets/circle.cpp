@@ -1,7 +1,7 @@
 // circle: all that Circle's schema says. It is also what a model with no target is held to.
 #include "passes/shared_passes.h"
-#include "recurrent/lower/gru.h"
-#include "targets/legalize/legalizer.h"
+#include "recurrent/lower/circle_gru.h"
+#include "targets/legalize/recurrent.h"
 
 namespace circleopt {
 namespace {
@@ -25,7 +25,9 @@ const RegisterTarget kTarget({
             .shuffled_weights = true,
             .any_sparse_layout = true,
             .cropping_transpose_conv = true},
-    .lowering = {chain_or_warn_of_grus},
+    // ONE's compiler has no DYNAMIC_UPDATE_SLICE, so a loop of ours is the last resort.
+    .layer_forms = {&kTfliteLayerForm, &kCircleGruForm, &kLoopForMemory, &kUnrolledSteps, &kFastestSteps},
+    .lowering = {lower_recurrent_layers, chain_or_warn_of_grus},
 });
 
 }  // namespace

@@ -4,9 +4,8 @@
 
 #include "ir/verify.h"
 #include "passes/shared_passes.h"
-#include "passes/simplify/folding.h"
-#include "recurrent/lower/gru.h"
 #include "rewrite/driver.h"
+#include "targets/legalize/recurrent.h"
 #include "targets/legalize/rules.h"
 
 namespace circleopt {
@@ -23,27 +22,13 @@ bool is_hybrid(const Op& op) {
          op.output()->type == TensorType::FLOAT32 && weights->type != TensorType::FLOAT32;
 }
 
-// Each round may make the length of a later or an inner loop known. Returns whether it removed any.
-bool remove_loops(Legalizer& legalizer, const OpTest& must_go) {
-  const auto is_in_the_way = [&](const Op& op) { return op.code == WHILE && must_go(op); };
-  const Pass weights = {.name = kDataMovementName, .rules = [] { return std::vector{rule_folding_what_cannot_run()}; }};
-  for (bool removed = false;; removed = true) {
-    fold_constants(legalizer.model, legalizer.context);
-    legalizer.run(weights);  // before a loop's steps repeat them
-    if (legalizer.ops_where(is_in_the_way).empty()) return removed;
-    if (!legalizer.run(*kFuseGru, is_in_the_way) && !legalizer.run(*kUnrollWhile, is_in_the_way)) return removed;
-  }
-}
-
 void rewrite_illegal_operators(Legalizer& legalizer, const OpTest& loop_must_go) {
   // The steps of a loop that was no GRU as a whole may each be one, and a second run should not find them.
   if (remove_loops(legalizer, loop_must_go) && legalizer.context.is_in_level(*kFuseGru)) legalizer.run(*kFuseGru);
-  const bool has_gru = legalizer.target.has_kernel(GRU);
-  if (!has_gru) legalizer.run_rules(gru_unchain_rules);
-  const Pass gru = {.name = kLoweringName, .rules = has_gru ? gru_chain_rules : gru_to_builtins_rules};
+  lower_recurrent_layers(legalizer);
   const Pass data_movement = {.name = kDataMovementName, .rules = data_movement_rules};
   const Pass arithmetic = {.name = kLoweringName, .rules = arithmetic_rules};
-  run_passes(legalizer.model, {&gru, &data_movement, &arithmetic}, legalizer.context);
+  run_passes(legalizer.model, {&data_movement, &arithmetic}, legalizer.context);
 }
 
 }  // namespace
@@ -65,10 +50,12 @@ std::string operand_limit(const Op& op) {
 }
 
 void legalize_for_microcontroller(Legalizer& legalizer) {
-  if (legalizer.is_legal()) return;
+  const auto is_unwanted = [&](const Op& op) { return is_unwanted_loop(legalizer, op); };
+  if (legalizer.is_legal() && legalizer.ops_where(is_unwanted).empty()) return;
   legalizer.run(*kRemoveUnreadVariables);
+  read_composites(legalizer);
   const auto cannot_run = [&](const Op& op) { return !legalizer.target.runs(op); };
-  rewrite_illegal_operators(legalizer, cannot_run);
+  rewrite_illegal_operators(legalizer, [&](const Op& op) { return cannot_run(op) || is_unwanted(op); });
   // What cannot be legalized inside a loop, such as a write at its counter, may be gone once the loop is unrolled.
   const auto holds_obstacle = [&](const Op& op) {
     for (const Graph* graph : reachable_graphs(op.callees))
@@ -79,6 +66,7 @@ void legalize_for_microcontroller(Legalizer& legalizer) {
   if (!legalizer.ops_where([&](const Op& op) { return op.code == WHILE && holds_obstacle(op); }).empty())
     rewrite_illegal_operators(legalizer, holds_obstacle);
   refuse_what_remains(legalizer);
+  refuse_unwanted_loops(legalizer);
   legalizer.forget_declines();
 }
 

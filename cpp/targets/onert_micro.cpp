@@ -2,7 +2,8 @@
 #include <algorithm>
 
 #include "ir/constants.h"
-#include "recurrent/lower/gru.h"
+#include "recurrent/lower/circle_gru.h"
+#include "targets/legalize/recurrent.h"
 #include "targets/microcontroller.h"
 
 namespace circleopt {
@@ -39,11 +40,7 @@ std::string form_limit(const Op& op) {
     const auto like_first = [&](int64_t axis) { return (axis - axes[0]) % 3 == 0; };
     if (!axes.empty() && std::all_of(axes.begin(), axes.end(), like_first)) return "MEAN is over one axis of rank 3";
   }
-  if (op.code == WHILE)
-    for (const Graph* graph : op.callees)
-      for (const Op* inner = graph->first(); inner; inner = inner->next())
-        if (!has_static_results(*inner)) return "WHILE holds tensors whose shapes are not static";
-  return "";
+  return op.code == WHILE ? loop_limit(op) : "";
 }
 
 const RegisterTarget kTarget({
@@ -58,6 +55,7 @@ const RegisterTarget kTarget({
             .max_concatenated = kMaxInputs},
     .kernels = [](OpCode code) { return std::count(std::begin(kOperators), std::end(kOperators), code) > 0; },
     .form_limit = form_limit,
+    .layer_forms = {&kCircleGruForm, &kUnrolledSteps},
     .lowering = {refuse_unknown_dimensions, legalize_for_microcontroller},
 });
 

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "ir/constants.h"
+#include "targets/legalize/recurrent.h"
 #include "targets/microcontroller.h"
 
 namespace circleopt {
@@ -170,8 +171,8 @@ bool has_custom_kernel(std::string_view code) {
 }
 
 std::string form_limit(const Op& op) {
-  if (op.code == WHILE) return "WHILE is a loop";
   if (std::string why = operand_limit(op); !why.empty()) return why;
+  if (op.code == WHILE) return loop_limit(op);
   if (op.code == CUSTOM) return has_custom_kernel(op.custom_code) ? "" : printable(op.name()) + " has no kernel";
   const Tensor* x = data_operand(op);
   const std::string form = x ? unsupported_form(op, *x) : "";
@@ -193,9 +194,11 @@ const RegisterTarget kTarget({
             .int64_arithmetic = false,
             .int32_gather = false,
             .hybrid_kernels = false,
+            .loops_by_default = false,
             .max_concatenated = kMaxConcatenated},
     .kernels = [](OpCode code) { return std::count(std::begin(kOperators), std::end(kOperators), code) > 0; },
     .form_limit = form_limit,
+    .layer_forms = {&kTfliteLayerForm, &kLoopForMemory, &kUnrolledSteps},
     .lowering = {refuse_unknown_dimensions, warn_of_signatures, legalize_for_microcontroller},
 });
 

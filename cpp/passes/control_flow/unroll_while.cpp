@@ -6,6 +6,7 @@
 #include "ir/constants.h"
 #include "passes/control_flow/lower_tensor_list.h"
 #include "passes/shared_passes.h"
+#include "recurrent/lower/optimize_for.h"
 #include "rewrite/unroll_limit.h"
 #include "support/limits.h"
 
@@ -188,7 +189,7 @@ const RegisterPass kUnrollWhile({
     .name = kName,
     .help = "Replace a WHILE loop whose number of steps is static by those steps, which share their constants.",
     .stage = Pass::Stage::kUnroll,
-    .options = {&kUnrollLimit},
+    .options = {&kUnrollLimit, &kOptimizeFor},
     .rules = rules,
     .run = [](Model& model, Context& context) { lower_tensor_lists(model, context, kName, /*static_only=*/true); },
 });

@@ -31,7 +31,7 @@ extern const LayerForm kTfliteLayerForm;  // TFLite's LSTM or RNN operator, for 
 extern const LayerForm kCompositeForm;    // a STABLEHLO_COMPOSITE, which our delegate takes
 extern const LayerForm kFastestSteps;     // unrolled or in a loop, whichever the cost model finds faster on LiteRT
 extern const LayerForm kUnrolledSteps;
-extern const LayerForm kCompactLoop;  // static shapes and one step an iteration, with --optimize_for memory
+extern const LayerForm kLoopForMemory;  // static shapes and one step an iteration, with --optimize_for memory
 
 // Circle's GRU in its general form, with the transposes and reversals that the layer needs.
 std::string why_not_circle_gru(const RecurrentLayer& layer);

@@ -1,8 +1,11 @@
-// A chain of GRUs, as -O1 and onert-micro have them, as one GRU again: TFLite then projects its input once.
+// A chain of GRUs, as -O1 and onert-micro have them, becomes one GRU again, so that TFLite projects its input once.
+//
+//   SLICE(x, 0) -> GRU(h) -> y0;  SLICE(x, 1) -> GRU(y0) -> y1;  CONCATENATION(y0, y1) -> y   =>   x -> GRU(h) -> y
 #include <algorithm>
 
 #include "ops/tensor/slicing.h"
-#include "recurrent/lower/gru.h"
+#include "recurrent/lower/circle_gru.h"
+#include "rewrite/views.h"
 
 namespace circleopt {
 namespace {
@@ -38,6 +41,13 @@ std::vector<const Op*> links_of(const Op& join) {
   return links;
 }
 
+// Chains that earlier releases wrote pass each state on without a RESHAPE.
+bool continues(const Op& link, const Op& earlier) {
+  const Tensor* state = link.input(5);
+  const Op* producer = state->producer();
+  return (producer && producer->code == OpCode::RESHAPE ? producer->input(0) : state) == earlier.output();
+}
+
 // The parts side by side: the tensor that they were cut from, if they were.
 Tensor* rejoined(Builder& builder, const std::vector<Tensor*>& parts, size_t axis) {
   Shape shape = parts[0]->shape;
@@ -56,22 +66,24 @@ Outcome unchain(const Match& match, Rewriter& rewriter) {
   if (!joins_rows(&join) || is_inner_join(*join.output())) return skip();
   const std::vector<const Op*> links = links_of(join);
   if (links.size() < 2) return skip();
-  const GruView first(*links[0]);
+  const Shape& input = links[0]->input(0)->shape;
+  const int64_t units = links[0]->output()->shape[2];
+  if (units < 0) return skip();
 
   // Link i goes on from link i - batch.
   size_t batch = 1;
-  while (batch < links.size() && links[batch]->input(5) != links[0]->output()) ++batch;
+  while (batch < links.size() && !continues(*links[batch], *links[0])) ++batch;
   const bool is_sequence = batch < links.size();
-  if (links.size() % batch != 0 || (is_sequence && first.steps != 1)) return skip();
+  if (links.size() % batch != 0 || (is_sequence && input[0] != 1)) return skip();
   std::vector<Tensor*> inputs, states;
   for (size_t i = 0; i < links.size(); ++i) {
     inputs.push_back(links[i]->input(0));
-    if (i < batch) states.push_back(reshaped(rewriter, links[i]->input(5), {1, first.units}));
-    if (i >= batch && links[i]->input(5) != links[i - batch]->output()) return skip();
+    if (i < batch) states.push_back(reshaped(rewriter, links[i]->input(5), {1, units}));
+    if (i >= batch && !continues(*links[i], *links[i - batch])) return skip();
   }
   std::vector<Tensor*> operands = links[0]->inputs();
   operands.front() = rewriter.reshape(rejoined(rewriter, inputs, is_sequence ? 0 : 1),
-                                      {kUnknown, static_cast<int64_t>(batch), first.input->shape[2]});
+                                      {kUnknown, static_cast<int64_t>(batch), input[2]});
   operands.back() = rejoined(rewriter, states, 0);
   Tensor* all = rewriter.copy(*links[0], operands, {{"return_sequences", is_sequence}})->output();
   return Outcome(rewriter.reshape(all, join.output()->shape)).saying(text("one GRU in place of ", links.size()));

@@ -4,6 +4,7 @@
 #include "ir/constants.h"
 #include "recurrent/lower/circle_gru.h"
 #include "targets/legalize/recurrent.h"
+#include "targets/memory/arena.h"
 #include "targets/microcontroller.h"
 
 namespace circleopt {
@@ -57,6 +58,7 @@ const RegisterTarget kTarget({
     .form_limit = form_limit,
     .layer_forms = {&kCircleGruForm, &kUnrolledSteps},
     .lowering = {refuse_unknown_dimensions, legalize_for_microcontroller},
+    .arena = live_tensor_bytes,
 });
 
 }  // namespace

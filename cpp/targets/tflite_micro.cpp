@@ -3,6 +3,7 @@
 
 #include "ir/constants.h"
 #include "targets/legalize/recurrent.h"
+#include "targets/memory/arena.h"
 #include "targets/microcontroller.h"
 
 namespace circleopt {
@@ -200,6 +201,7 @@ const RegisterTarget kTarget({
     .form_limit = form_limit,
     .layer_forms = {&kTfliteLayerForm, &kLoopForMemory, &kUnrolledSteps},
     .lowering = {refuse_unknown_dimensions, warn_of_signatures, legalize_for_microcontroller},
+    .arena = tflite_micro_arena,
 });
 
 }  // namespace

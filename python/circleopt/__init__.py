@@ -35,6 +35,8 @@ if TYPE_CHECKING:
     from ._model.nesting import set_nesting as set_nesting
     from ._model.streaming import Streaming as Streaming
     from ._model.streaming import get_streaming as get_streaming
+    from ._optimize.memory import Footprint as Footprint
+    from ._optimize.memory import footprint as footprint
     from ._optimize.optimizer import Result as Result
     from ._optimize.optimizer import optimize as optimize
     from ._optimize.python_passes import Decline as Decline
@@ -66,6 +68,7 @@ _MODULES = {
     "Decline": "_optimize.python_passes",
     "Difference": "_compare.difference",
     "Event": "_optimize.report",
+    "Footprint": "_optimize.memory",
     "Interpreter": "_run.interpreter",
     "Match": "_optimize.python_passes",
     "PassContext": "_optimize.python_passes",
@@ -81,6 +84,7 @@ _MODULES = {
     "compare": "_compare.compare",
     "delegate_path": "_run.delegate",
     "draw": "_inspect.picture",
+    "footprint": "_optimize.memory",
     "generate_samples": "_run.generation",
     "get_nesting": "_model.nesting",
     "get_streaming": "_model.streaming",

@@ -3,11 +3,13 @@
 import math
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from .._core import Error, Model, load
 from .._model.arrays import Array, to_real
 from .._model.entries import Entry, all_entries, find_entry, require_model
+from .._model.streaming import get_streaming
+from .._run.clips import Clips, clip_entry, on_clips
 from .._run.generation import DEFAULT_COUNT
 from .._run.runner import Runner
 from .._run.runtimes import INTERPRETER, Runtime, find_runtime
@@ -40,6 +42,10 @@ class Subject:
     """Holds "input" and "output", if its tensors of rank 4 are NHWC where the reference's are NCHW."""
     is_approximation: bool | None = None
     """Whether more than rounding may set it apart from the reference. By default, if they are quantized differently."""
+
+    def start(self) -> Runner:
+        """Loads the model on its runtime. A streaming model then takes whole clips."""
+        return on_clips(self.model, self.runtime.start(self.model, self.content))
 
 
 @dataclass
@@ -75,7 +81,7 @@ def compare(
 
     Every signature is compared, unless `signature` names one. `samples` are for that one, or else for subgraph 0; the
     others get `count` generated samples. State carries from sample to sample, unless `reset`. With `labels`, the result
-    also has each model's accuracy.
+    also has each model's accuracy. A streaming model is fed each sample as a clip, from states of zeros.
 
     By default each element may differ by the rounding noise of `a`, and a quantized `b` must keep the signal.
     `tolerance` replaces that with one bound: a share of the output's largest magnitude (at least 1).
@@ -100,6 +106,10 @@ def compare(
 
 def compare_each(reference: Subject, candidates: Sequence[Subject], settings: Settings) -> list[Comparison]:
     """A comparison for each candidate, from one pass over the samples."""
+    if any(get_streaming(subject.model) for subject in (reference, *candidates)):
+        if settings.layers:
+            raise Error("layers cannot be compared in a streaming model, since a call computes only a part of each")
+        settings = replace(settings, reset=True)
     entries = _entries_to_compare(reference, candidates, settings)
     labels = None if settings.labels is None else load_labels(settings.labels)
     streams = [_samples_for(entry, entry is entries[0], reference, candidates, settings) for entry in entries]
@@ -107,7 +117,7 @@ def compare_each(reference: Subject, candidates: Sequence[Subject], settings: Se
     total = None if None in counts else sum(count or 0 for count in counts)
     probes = Probes(reference.model, settings.seed, settings.reset)
     with ExitStack() as runners, Progress("comparing", total) as bar:
-        runner = runners.enter_context(reference.runtime.start(reference.model, reference.content))
+        runner = runners.enter_context(reference.start())
         trials = [_Trial(reference, candidate, settings, runners) for candidate in candidates]
         for entry, (samples, _) in zip(entries, streams, strict=True):
             for batch in _batches(samples, entry):
@@ -134,8 +144,9 @@ def _entries_to_compare(reference: Subject, candidates: Sequence[Subject], setti
         raise Error("at least one sample is needed")
     if settings.labels is not None and settings.samples is None:
         raise Error("labels need the samples that they belong to")
-    if settings.signature is not None or any(runtime.is_embedded for runtime in runtimes):
-        entries = [find_entry(reference.model, settings.signature)]
+    is_embedded = any(runtime.is_embedded for runtime in runtimes)
+    if settings.signature is not None or is_embedded or get_streaming(reference.model):
+        entries = [clip_entry(reference.model, settings.signature)]
     else:
         entries = all_entries(reference.model)
     if not any(entry.outputs for entry in entries):
@@ -147,6 +158,10 @@ def _samples_for(
     entry: Entry, is_first: bool, reference: Subject, candidates: Sequence[Subject], settings: Settings
 ) -> tuple[Iterable[list[Array]], int | None]:
     """The samples of one entry, and their number if it is known."""
+    if clips := Clips.of(reference.model):
+        if settings.samples is None:
+            return clips.generate(settings.count, settings.seed), settings.count
+        return clips.load(settings.samples), clips.count(settings.samples)
     if is_first and settings.samples is not None:
         given = settings.samples, reference.model, entry.key
         return iterate_samples(*given), count_samples(*given)
@@ -204,7 +219,8 @@ class _Trial:
         self._pairings: dict[Entry, Pairing] = {}
         self._judges: dict[Entry, list[Judge]] = {}
         self._layers: LayerComparison | None = None
-        self._has_traced_a_failure = False
+        # The layers of a streaming model have no counterparts to be traced against.
+        self._may_trace_a_failure = not (get_streaming(reference.model) or get_streaming(candidate.model))
         self._predictions: tuple[list[Array], list[Array]] = ([], [])
         self._class_count: int | None = None
 
@@ -221,8 +237,7 @@ class _Trial:
             return
         try:
             if self._runner is None:
-                started = self._candidate.runtime.start(self._candidate.model, self._candidate.content)
-                self._runner = self._runners.enter_context(started)
+                self._runner = self._runners.enter_context(self._candidate.start())
             pairing = self._pairing(entry)
             inputs = map(pairing.to_theirs, batch)
             yield from map(pairing.to_ours, self._runner.run_each(inputs, pairing.theirs.key, self._settings.reset))
@@ -248,8 +263,8 @@ class _Trial:
         verdicts = [judge.add(want[at], got[at], probes.outputs(at)) for at, judge in enumerate(self._judges[entry])]
         self._count_classes(entry, want, got)
         runs_here = self._reference.runtime.name == self._candidate.runtime.name == INTERPRETER.name
-        if self._settings.layers or (runs_here and not all(verdicts) and not self._has_traced_a_failure):
-            self._has_traced_a_failure = True
+        if self._settings.layers or (runs_here and not all(verdicts) and self._may_trace_a_failure):
+            self._may_trace_a_failure = False
             if self._layers is None:
                 models = self._reference.model, self._candidate.model
                 self._layers = LayerComparison(*models, self._settings.tolerance, bool(self._kinds - {"weights"}))

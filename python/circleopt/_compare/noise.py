@@ -9,6 +9,7 @@ from contextlib import suppress
 
 from .._core import Error, Model, add_rounding_noise
 from .._model.arrays import Array
+from .._run.clips import on_clips
 from .._run.runner import InterpreterRunner, Runner, keeps_state
 
 MAXIMUM_PROBES = 16
@@ -64,7 +65,7 @@ class Probes:
         while index >= len(self._runners):
             runner = InterpreterRunner(self._model)
             add_rounding_noise(runner.interpreter, (self._seed * MAXIMUM_PROBES + len(self._runners)) % 2**32)
-            self._runners.append(runner)
+            self._runners.append(on_clips(self._model, runner))
             self._calls_made.append(0)
         return self._runners[index]
 

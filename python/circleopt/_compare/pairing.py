@@ -4,7 +4,9 @@ from collections.abc import Collection
 
 from .._core import Error, Model
 from .._model.arrays import Array, to_real, to_stored
-from .._model.entries import Entry, find_entry
+from .._model.entries import Entry
+from .._model.streaming import get_streaming
+from .._run.clips import clip_entry
 from .._support.wording import plural
 
 _TO_NHWC = (0, 2, 3, 1)
@@ -18,7 +20,7 @@ class Pairing:
         keys = [signature.key for signature in model.signatures]
         is_main = ours.subgraph is ours.subgraph.model.main
         self.ours = ours
-        self.theirs = find_entry(model, None if is_main and ours.key not in keys else ours.key)
+        self.theirs = clip_entry(model, None if is_main and ours.key not in keys else ours.key)
         self._transposed = transposed if is_main else ()
         self._inputs = _positions(self.theirs.input_names, ours.input_names, "input")
         self._outputs = _positions(ours.output_names, self.theirs.output_names, "output")
@@ -29,10 +31,13 @@ class Pairing:
     def their_input_shapes(self, as_in_file: bool) -> dict[int, tuple[int, ...]]:
         """The second model's input shapes, by the position and in the layout of the first's inputs."""
         shapes = {}
-        for position, tensor in zip(self._inputs, self.theirs.inputs, strict=True):
+        streaming = get_streaming(self.theirs.subgraph.model)
+        for index, (position, tensor) in enumerate(zip(self._inputs, self.theirs.inputs, strict=True)):
             shape = tensor.default_shape if as_in_file else tensor.shape
+            if streaming and (axis := streaming.input_axes[index]) is not None:
+                shape = (*shape[:axis], streaming.clip_frames, *shape[axis + 1 :])
             if "input" in self._transposed and len(shape) == 4:
-                shape = tuple(shape[axis] for axis in _TO_NCHW)
+                shape = tuple(shape[at] for at in _TO_NCHW)
             if tensor.is_ranked:
                 shapes[position] = shape
         return shapes

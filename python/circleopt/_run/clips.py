@@ -7,10 +7,11 @@ import numpy as np
 
 from .._core import Error, Model, Signature
 from .._model.arrays import Array, to_real, to_stored
-from .._model.entries import find_entry
+from .._model.entries import Entry, find_entry
 from .._model.streaming import Streaming, get_streaming
 from .generation import generate_samples
-from .samples import Samples, iterate_samples
+from .runner import Runner
+from .samples import Samples, count_samples, iterate_samples
 
 Call = Callable[[list[Array]], Sequence[Array]]
 """Runs the model once on some runtime: all of its inputs in, all of its outputs out."""
@@ -38,6 +39,14 @@ class Clips:
 
     def load(self, source: Samples) -> Iterator[list[Array]]:
         """The clips in `source`, which is anything that `load_samples` takes. They may have any length."""
+        return iterate_samples(source, self._stand_in())
+
+    def count(self, source: Samples) -> int | None:
+        """How many clips there are, if that can be told without using them up."""
+        return count_samples(source, self._stand_in())
+
+    def _stand_in(self) -> Model:
+        """A model that has the original's inputs, with time unknown."""
         stand_in = Model()
         builder = stand_in.main.builder()
         ports = {}
@@ -48,7 +57,7 @@ class Clips:
             ports[name] = builder.input(tensor.name, shape, tensor.type)
             ports[name].quantization = tensor.quantization
         stand_in.signatures = [Signature("clip", stand_in.main, ports, {})]
-        return iterate_samples(source, stand_in)
+        return stand_in
 
     def generate(self, count: int, seed: int) -> list[list[Array]]:
         """`count` clips of the original's length."""
@@ -107,3 +116,32 @@ class Clips:
                 sequence = np.concatenate([results[position] for results in calls], axis)
                 outputs.append(np.split(sequence, [delay], axis)[1])
         return outputs
+
+
+class ClipRunner(Runner):
+    """Takes a clip where the runner that it wraps takes one call's inputs."""
+
+    def __init__(self, clips: Clips, runner: Runner) -> None:
+        self._clips = clips
+        self._runner = runner
+
+    def run(self, inputs: Sequence[Array], signature: str | None = None) -> list[Array]:
+        return self._clips.run(lambda call: self._runner.run(call, signature), inputs)
+
+    def reset(self) -> None:
+        """Every clip starts from zeros anyway."""
+
+    def close(self) -> None:
+        self._runner.close()
+
+
+def on_clips(model: Model, runner: Runner) -> Runner:
+    """`runner` itself, unless `model` streams."""
+    clips = Clips.of(model)
+    return ClipRunner(clips, runner) if clips else runner
+
+
+def clip_entry(model: Model, key: str | None = None) -> Entry:
+    """Like `find_entry`, but without the states of a streaming model."""
+    entry, clips = find_entry(model, key), Clips.of(model)
+    return clips.entry if clips and entry.subgraph is model.main else entry

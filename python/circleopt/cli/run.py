@@ -1,18 +1,21 @@
 """Run MODEL on samples, in order, and print or save what it computes.
 
+A streaming model takes whole clips: it is fed a few frames at a time, and gives what its original would.
+
 examples:
   circleopt run kws.circle clip.npy
   circleopt run kws.circle --samples clips/ --output scores.npz
 """
 
 from argparse import Namespace
+from collections.abc import Iterable
 
 import numpy as np
 
-from .._core import Error, load, printable
+from .._core import Error, Model, load, printable
 from .._model.arrays import Array
-from .._model.entries import find_entry
 from .._run.array_files import save_arrays
+from .._run.clips import Clips, clip_entry
 from .._run.generation import generate_samples
 from .._run.interpreter import Interpreter
 from .._run.samples import count_samples, iterate_samples
@@ -43,21 +46,22 @@ def run(args: Namespace) -> int:
         raise Error("the samples were given twice")
     source = args.source or args.samples
     model = load(args.model)
-    entry = find_entry(model, args.signature)
+    entry = clip_entry(model, args.signature)
     interpreter = Interpreter(model, args.threads)
-    if source is None:
-        samples = iter(generate_samples(model, 1, args.seed, args.signature))
-        if entry.inputs:
-            warn("no --samples were given, so the input is a generated one")
-    else:
-        samples = iterate_samples(source, model, args.signature)
-    total = 1 if source is None else count_samples(source, model, args.signature)
-    results: Results = [
-        list(interpreter.tensors(sample, args.tensor, args.signature).items())
-        if args.tensor
-        else list(zip(entry.output_names, interpreter.run(sample, args.signature), strict=True))
-        for sample in progress(samples, "running", total)
-    ]
+    clips = Clips.of(model)
+    if clips and args.tensor:
+        raise Error("--tensor is not for a streaming model, whose tensors take another value in each call")
+    if source is None and entry.inputs:
+        warn("no --samples were given, so the input is a generated one")
+
+    def results_of(sample: list[Array]) -> list[tuple[str, Array]]:
+        if args.tensor:
+            return list(interpreter.tensors(sample, args.tensor, args.signature).items())
+        outputs = clips.run(interpreter.run, sample) if clips else interpreter.run(sample, args.signature)
+        return list(zip(entry.output_names, outputs, strict=True))
+
+    samples, total = _samples(model, clips, source, args)
+    results = [results_of(sample) for sample in progress(samples, "running", total)]
     if args.output:
         save_arrays(args.output, results)
     if args.json:
@@ -67,6 +71,17 @@ def run(args: Namespace) -> int:
     else:
         _print(results)
     return 0
+
+
+def _samples(
+    model: Model, clips: Clips | None, source: str | None, args: Namespace
+) -> tuple[Iterable[list[Array]], int | None]:
+    """The samples, and their number if it is known."""
+    if source is None:
+        return clips.generate(1, args.seed) if clips else generate_samples(model, 1, args.seed, args.signature), 1
+    if clips:
+        return clips.load(source), clips.count(source)
+    return iterate_samples(source, model, args.signature), count_samples(source, model, args.signature)
 
 
 def _described(name: str, array: Array) -> dict[str, object]:

@@ -5,6 +5,7 @@
 #include "ir/verify.h"
 #include "passes/shared_passes.h"
 #include "rewrite/driver.h"
+#include "targets/legalize/hybrid.h"
 #include "targets/legalize/recurrent.h"
 #include "targets/legalize/rules.h"
 
@@ -13,19 +14,11 @@ namespace {
 
 using enum BuiltinOperator;
 
-// Float arithmetic on integer weights, which dynamic-range quantization gives.
-bool is_hybrid(const Op& op) {
-  constexpr OpCode kLayers[] = {BATCH_MATMUL, CONV_2D,        DEPTHWISE_CONV_2D,           FULLY_CONNECTED,
-                                SVDF,         TRANSPOSE_CONV, UNIDIRECTIONAL_SEQUENCE_LSTM};
-  const Tensor* weights = op.input(op.code == UNIDIRECTIONAL_SEQUENCE_LSTM ? 2 : 1);
-  return std::count(std::begin(kLayers), std::end(kLayers), op.code) && op.output() && weights &&
-         op.output()->type == TensorType::FLOAT32 && weights->type != TensorType::FLOAT32;
-}
-
 void rewrite_illegal_operators(Legalizer& legalizer, const OpTest& loop_must_go) {
   // The steps of a loop that was no GRU as a whole may each be one, and a second run should not find them.
   if (remove_loops(legalizer, loop_must_go) && legalizer.context.is_in_level(*kFuseGru)) legalizer.run(*kFuseGru);
   lower_recurrent_layers(legalizer);
+  legalizer.run_rules(hybrid_rules);
   const Pass data_movement = {.name = kDataMovementName, .rules = data_movement_rules};
   const Pass arithmetic = {.name = kLoweringName, .rules = arithmetic_rules};
   run_passes(legalizer.model, {&data_movement, &arithmetic}, legalizer.context);

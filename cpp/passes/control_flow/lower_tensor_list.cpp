@@ -9,6 +9,7 @@
 #include "ir/constants.h"
 #include "ir/verify.h"
 #include "ops/control/tensor_list.h"
+#include "passes/control_flow/scan_lists.h"
 #include "passes/priority.h"
 #include "passes/shared_passes.h"
 #include "rewrite/driver.h"
@@ -162,6 +163,8 @@ void lower(const List& list) {
 }
 
 void run(Model& model, Context& context) {
+  const Pass scans = {.name = "lower_tensor_list", .rules = [] { return std::vector{scan_lists_rule()}; }};
+  run_passes(model, {&scans}, context);
   lower_tensor_lists(model, context, "lower_tensor_list", /*static_only=*/false);
 }
 

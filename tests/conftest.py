@@ -1,5 +1,6 @@
 """Fixtures that all tests share."""
 
+import os
 from typing import NamedTuple
 
 import pytest
@@ -7,6 +8,28 @@ import pytest
 import circleopt
 from circleopt.cli import main
 from helpers import RES
+
+
+def _fail_a_skip_in_ci(report):
+    """CI installs everything, so a skip there is a check that silently did not run.
+
+    A skip that no package could prevent, as for an instruction set that the processor lacks, says "not applicable".
+    """
+    is_skip = report.skipped and not hasattr(report, "wasxfail")
+    if is_skip and os.environ.get("CI") and "not applicable" not in (reason := report.longrepr[-1]):
+        report.outcome = "failed"
+        report.longrepr = f"nothing may be skipped when CI is set. {reason}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return _fail_a_skip_in_ci((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _fail_a_skip_in_ci((yield))
 
 
 class Done(NamedTuple):

@@ -31,7 +31,7 @@ def _as_utf8(contents: bytes, name: str) -> tuple[bytes, str]:
     return decode_text(contents, name).encode(errors="surrogateescape"), name
 
 
-def cook(recipe: str | bytes | os.PathLike[str], seed: int = 0) -> tuple[Model, list[str]]:
+def build_recipe(recipe: str | bytes | os.PathLike[str], seed: int = 0) -> tuple[Model, list[str]]:
     """As `chef`, but the warnings are returned."""
     if not hasattr(seed, "__index__") or not 0 <= seed < 2**64:
         raise Error(f"the seed must be an integer from 0 to 2**64 - 1, not {seed!r}")
@@ -40,7 +40,7 @@ def cook(recipe: str | bytes | os.PathLike[str], seed: int = 0) -> tuple[Model, 
 
 def chef(recipe: str | bytes | os.PathLike[str], seed: int = 0) -> Model:
     """Builds a model from a recipe, given as text or by its path. `seed` decides what `gaussian` fillers give."""
-    model, notes = cook(recipe, seed)
+    model, notes = build_recipe(recipe, seed)
     if notes:
         import warnings
 

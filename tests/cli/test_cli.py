@@ -152,7 +152,7 @@ def test_optimize_starts_without_heavy_modules():
     lines = subprocess.run(command, capture_output=True, text=True, check=True).stderr.splitlines()
     imported = [line.rpartition("|")[2].strip() for line in lines]
     ours = set(imported[imported.index("circleopt._core") :])
-    assert not ours & {"numpy", "typing", "dataclasses", "json", "pathlib", "inspect", "shutil"}
+    assert not ours & {"numpy", "typing", "dataclasses", "json", "pathlib", "inspect", "shutil", "tqdm", "webencodings"}
 
 
 def test_limits_can_be_changed(cli):
@@ -279,6 +279,7 @@ def test_config(cli, folder, encoding):
         ("[one-optimize]\nverify", "line 2"),
         ("[one-optimize]\nverify=True\nverify=False", "line 3 repeats"),
         ("[onecc]\ninclude=O9\n[one-optimize]", "only O1"),
+        ("[one-optimize]\ninput_path=%(nowhere)s", "refers to %(nowhere)s, which is not set"),
         ("[onecc]", "no [one-optimize] section"),
         ("verify=True", "before any [section]"),
     ],
@@ -287,6 +288,52 @@ def test_bad_config(cli, folder, text, message):
     (folder / "a.cfg").write_text(text)
     status, _, err = cli("optimize", "--config", "a.cfg", "in.tflite", "o.circle")
     assert status == 2 and "'a.cfg'" in err and message in err
+
+
+def run_config(cli, folder, text):
+    (folder / "a.cfg").write_text(text)
+    done = cli("optimize", "--config", "a.cfg")
+    assert done.status == 0, done.err
+    return done
+
+
+@pytest.mark.parametrize(
+    ("lines", "written"),
+    [
+        ("input_path=~/in.tflite\noutput_path=~/home.circle", "home.circle"),
+        ("input_path=in.tflite\noutput_path=%(input_path)s.circle", "in.tflite.circle"),
+        ("stem=in\ninput_path=%(stem)s.tflite\noutput_path=%(stem)s 5%%.circle", "in 5%.circle"),
+        ("input_path=in.tflite\noutput_path=%(base)s.circle\n[DEFAULT]\nbase=~/shared\nunused=1", "shared.circle"),
+        ("input_path=in.tflite\noutput_path=o.circle\nfuse_instnorm=\nunroll_limit=", "o.circle"),
+    ],
+)
+def test_config_values_are_expanded_as_in_onecc(cli, folder, monkeypatch, lines, written):
+    monkeypatch.setenv("HOME", str(folder))
+    assert run_config(cli, folder, f"[one-optimize]\n{lines}").err == ""
+    assert (folder / written).exists()
+
+
+def test_config_o1_folds_dequantize_as_ones_does(cli, folder):
+    make(lambda b, x: b.op("MUL", x, b.op("DEQUANTIZE", b.constant([2, 3], "float16"))), x=[2]).save("half.circle")
+    text = "[onecc]\ninclude=O1\n[one-optimize]\ninput_path=half.circle\noutput_path=o.circle\n"
+    for line, expected in [("", ["MUL"]), ("fold_dequantize=False", ["DEQUANTIZE", "MUL"])]:
+        run_config(cli, folder, text + line)
+        assert codes("o.circle") == expected
+
+
+def test_config_names_the_sections_that_it_leaves_and_spares_ones_quantizer_a_gru(cli, folder):
+    text = "[onecc]\ninclude=O1\n[one-optimize]\ninput_path=keyword.tflite\noutput_path=o.circle\n[one-pack]\n"
+    assert "not [one-pack]" in run_config(cli, folder, text).err
+    assert "GRU" in codes("o.circle")
+    assert "not [one-pack], [one-quantize]" in run_config(cli, folder, text + "[one-quantize]\n").err
+    assert "GRU" not in codes("o.circle")
+
+
+def test_a_suffix_may_be_in_upper_case(cli):
+    for name, file_format in [("OUT.CIRCLE", "circle"), ("Out.TFLite", "tflite")]:
+        assert cli("optimize", "in.tflite", name).status == 0
+        assert circleopt.load(name).format == file_format
+    assert cli("run", "in.tflite", "--output", "OUT.NPZ").status == 0
 
 
 def test_passes(cli):

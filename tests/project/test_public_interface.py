@@ -67,7 +67,7 @@ def current():
     for command in cli.COMMANDS:
         parser = Parser(command, None, [])
         importlib.import_module(f"circleopt.cli.{command}").add_arguments(parser)
-        lines |= {f"circleopt {command} {flag}" for action in parser._actions for flag in action.option_strings}
+        lines |= {f"circleopt {command} {flag}" for added in parser.flags for flag in added.action.option_strings}
     return lines
 
 

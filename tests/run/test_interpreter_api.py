@@ -131,7 +131,15 @@ def test_threads_may_share_an_interpreter():
             np.testing.assert_allclose(y, np.tanh(2 * x) + 1, atol=1e-5)
 
 
-def test_ctrl_c_stops_a_run_that_has_let_go_of_the_gil():
+@pytest.fixture
+def ctrl_c():
+    """A shell starts background jobs with SIGINT ignored, and Python then installs no handler."""
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, inherited)
+
+
+def test_ctrl_c_stops_a_run_that_has_let_go_of_the_gil(ctrl_c):
     circleopt.limits.loop_iterations = 10**8
     interpreter = Interpreter(endless_loop())
     threading.Timer(0.05, signal.raise_signal, [signal.SIGINT]).start()

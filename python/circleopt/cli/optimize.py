@@ -14,10 +14,10 @@ import warnings
 
 from .. import _core
 from .._core import Error
+from .._optimize.pass_flags import add_pass_flags, excluded_passes, selected_passes
 from .._optimize.pipeline import TARGETS, Pipeline
 from .._optimize.report import count_line
 from .._support.wording import plural
-from .pass_flags import add_pass_flags, excluded_passes, selected_passes
 from .terminal import complain, paint, print_json, print_lines, warn
 
 TYPE_CHECKING = False
@@ -64,6 +64,8 @@ def run(args: Namespace) -> int:
         raise Error("--samples, --tolerance, --runtime and --timeout are for --verify")
     if args.mute_warnings:
         warnings.simplefilter("ignore")
+    for note in getattr(args, "config_notes", ()):
+        warnings.warn(note, stacklevel=1)
     file_format = _format_of(args)
     passes, options = selected_passes(args)
     pipeline = Pipeline(passes, int(args.O1), options, args.target or file_format, excluded_passes(args))

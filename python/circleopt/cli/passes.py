@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from .. import _core
+from .._optimize.pass_flags import add_plugin_flag
 from .._optimize.pass_reference import as_dict, as_markdown, as_text
-from .pass_flags import add_plugin_flag
 from .terminal import print_json, print_lines
 
 TYPE_CHECKING = False

@@ -17,6 +17,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from .._core import Error, format_of_path, load, printable, write_contents
+from .._optimize.pass_flags import add_pass_flags, selected_passes
 from .._optimize.pipeline import TARGETS
 from .._optimize.report import count_line
 from .._run.generation import generate_samples
@@ -27,7 +28,6 @@ from ..reduction.case import save_samples
 from ..reduction.checks import DEFAULT_TIMEOUT, Check
 from . import INTERRUPTED
 from .parser import Parser
-from .pass_flags import add_pass_flags, selected_passes
 from .terminal import print_json, print_lines
 
 

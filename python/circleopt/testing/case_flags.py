@@ -10,10 +10,10 @@ from pathlib import Path
 
 from .. import _core
 from .._core import Error
+from .._optimize.pass_flags import add_pass_flags, selected_passes
 from .._optimize.pipeline import Pipeline
+from .._support.flags import FlagParser
 from .._support.text import decode_text
-from ..cli.parser import Parser
-from ..cli.pass_flags import add_pass_flags, selected_passes
 
 _TEXTS = ("declined", "unchanged", "changed", "warning", "error")
 _KEYS = [*_TEXTS, "tolerance", "range", "compare", "litert"]
@@ -59,7 +59,7 @@ def _numbers(value: str, count: int) -> list[float]:
 
 
 def _pipeline_of(words: list[str]) -> Pipeline:
-    parser = Parser("circleopt optimize", None, words)
+    parser = FlagParser("circleopt optimize", None, words)
     parser.add_argument("-O1", "--O1", action="store_true")
     parser.add_argument("--target")
     add_pass_flags(parser)

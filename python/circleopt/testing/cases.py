@@ -19,7 +19,7 @@ from .._run.generation import generate_samples
 from .._run.interpreter import Interpreter
 from .._run.runtimes import RUNTIMES
 from .._run.samples import load_samples
-from ..recipes import cook, to_recipe
+from ..recipes import build_recipe, to_recipe
 from ..rules import check
 from .case_flags import CaseFlags, read_case_flags
 
@@ -68,9 +68,9 @@ def _require(holds: object, failure: str) -> None:
 
 def _run(folder: Path, seed: int) -> CaseResult:
     flags = read_case_flags(folder / "test.flags")
-    cooked, doubts = cook(folder / "test.recipe", seed)
-    _require(not doubts, "\n".join(doubts))
-    original = load(cooked.to_bytes())
+    built, recipe_warnings = build_recipe(folder / "test.recipe", seed)
+    _require(not recipe_warnings, "\n".join(recipe_warnings))
+    original = load(built.to_bytes())
     edited = original.copy()
     try:
         report = flags.pipeline.apply(edited)
@@ -181,13 +181,3 @@ def _ask_litert(result: CaseResult, flags: CaseFlags, samples: list[list[Array]]
     same_inputs = _interface(result.original)[0] == _interface(result.model)[0]
     must_run = result.litert_agreed and flags.pipeline.format == "tflite"
     result.litert_agreed_after = agrees(result.model, "optimized", samples if same_inputs else None, must_run)
-
-
-def pytest_collect_file(file_path: Path, parent: Any) -> Any:
-    """Makes this module a pytest plugin. A folder that has lost its recipe or its flags is still a case, and fails."""
-    is_first = file_path.name == "test.recipe" or not file_path.with_name("test.recipe").exists()
-    if file_path.name not in ("test.recipe", "test.flags") or not is_first:
-        return None
-    from .pytest_items import CaseFile
-
-    return CaseFile.from_parent(parent, path=file_path)

@@ -1,32 +1,32 @@
-"""The flags that the registry of passes gives, for each command that runs passes."""
+"""The flags that the registry of passes gives, for the commands and the test cases that run passes."""
 
 from __future__ import annotations
 
 import argparse
 
 from .. import _core
-from .._optimize.pass_reference import describe_parameter, describe_pass
-from .._optimize.report import effect_note
+from .pass_reference import describe_parameter, describe_pass
+from .report import effect_note
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .parser import Parser
+    from .._support.flags import FlagParser
 
 _PASS, _OPTION = "pass:", "option:"
 
 
-def add_plugin_flag(parser: Parser) -> None:
+def add_plugin_flag(parser: FlagParser) -> None:
     """Adds --plugin, and loads the plugins at once, so that their passes are in the registry."""
     parser.add_argument(
         "--plugin", action="append", metavar="FILE", help="a Python file or module that registers passes of its own"
     )
     for name in parser.values_of("--plugin"):
-        from .._optimize.python_passes import load_plugin
+        from .python_passes import load_plugin
 
         load_plugin(name)
 
 
-def add_pass_flags(parser: Parser) -> None:
+def add_pass_flags(parser: FlagParser) -> None:
     add_plugin_flag(parser)
     group = parser.add_argument_group("passes (* is in -O1)")
     taken = set()

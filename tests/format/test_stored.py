@@ -3,6 +3,7 @@
 The models come from res/rnn/keras3_given_state.tflite, and recorded.npz has its recorded outputs.
 """
 
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -57,6 +58,14 @@ def test_profile_data_is_taken_up_again():
 def test_the_reducers_samples_are_read():
     samples = circleopt.load_samples(STORED / "case/test.npz", circleopt.load(STORED / "fused.circle"))
     assert_close(samples, SAMPLES, 0)
+
+
+def test_a_pickled_result_opens_whole():
+    result = pickle.loads((STORED / "result.pickle").read_bytes())
+    assert isinstance(result, circleopt.Result) and counts(result.model)["GRU"] == 1
+    comparison = result.report.comparison
+    assert comparison.ok and comparison.to_dict()["samples"] == 5 and "the models agree" in str(comparison)
+    assert "fuse_gru" in str(result.report) and "largest difference" in result.report.verdict()
 
 
 def test_a_case_passes():

@@ -1,5 +1,8 @@
 """Samples from files, and generated ones."""
 
+import os
+import sys
+
 import numpy as np
 import pytest
 
@@ -31,9 +34,44 @@ def test_arrays_are_matched_by_name_or_else_by_position(tmp_path):
     (tmp_path / "split").mkdir()
     np.save(tmp_path / "split/q.npy", [3, 4])
     np.save(tmp_path / "split/p.npy", [1, 2])
-    for name in ("named.npz", "placed.npz", "split"):
-        assert values(load_samples(tmp_path / name, difference())) == [[[[1, 2]], [[3, 4]]]]
-    assert len(load_samples(tmp_path, difference())) == 3
+    with pytest.warns(UserWarning, match="by position: 'arr_0' as 'p', 'arr_1' as 'q'") as caught:
+        for name in ("named.npz", "placed.npz", "split"):
+            assert values(load_samples(tmp_path / name, difference())) == [[[[1, 2]], [[3, 4]]]]
+        assert len(load_samples(tmp_path, difference())) == 3
+    assert len(caught) == 2
+
+
+@pytest.mark.parametrize("is_raw", [False, True])
+def test_ones_hdf5_layout(tmp_path, is_raw):
+    h5py = pytest.importorskip("h5py")
+    with h5py.File(tmp_path / "calibration.h5", "w") as file:
+        for number in range(12):  # so that "10" must not come before "2"
+            for position in range(2):
+                value = np.float32([[number, position]])
+                file[f"value/{number}/{position}"] = value.view(np.uint8).ravel() if is_raw else value
+        if is_raw:
+            file["value"].attrs["rawData"] = "1"
+    expected = [[[[number, 0]], [[number, 1]]] for number in range(12)]
+    assert values(load_samples(tmp_path, difference())) == expected
+    with pytest.raises(Error, match=r"calibration\.h5', sample 0: "):
+        load_samples(tmp_path, make(lambda b, p, q: p, p=[3], q=[2]))
+
+
+def test_hdf5_datasets_by_name(tmp_path, monkeypatch):
+    h5py = pytest.importorskip("h5py")
+    with h5py.File(tmp_path / "data.hdf5", "w") as file:
+        file["labels"], file["x"] = [0, 1, 2, 3], ROWS
+    assert values(load_samples(tmp_path / "data.hdf5", chain())) == [[[row]] for row in ROWS.tolist()]
+    monkeypatch.setitem(sys.modules, "h5py", None)
+    with pytest.raises(Error, match="needs h5py"):
+        load_samples(tmp_path / "data.hdf5", chain())
+
+
+def test_an_array_that_is_cut_short_is_refused_before_it_is_read(tmp_path):
+    np.save(tmp_path / "x.npy", ROWS)
+    os.truncate(tmp_path / "x.npy", os.path.getsize(tmp_path / "x.npy") - 1)
+    with pytest.raises(Error, match="cut short"):
+        load_samples(tmp_path / "x.npy", chain())
 
 
 def test_a_folder_is_read_whole_and_in_natural_order(tmp_path):

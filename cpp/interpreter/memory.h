@@ -31,8 +31,10 @@ class Block {
     const auto growth = static_cast<int64_t>(capacity - capacity_);
     owner.count(growth);
     std::unique_ptr<void, Free> larger(std::aligned_alloc(kAlignment, capacity));
-    if (!larger) owner.count(-growth);
-    check(larger != nullptr, "there is no memory for ", capacity, " more bytes");
+    if (!larger) {
+      owner.count(-growth);
+      throw std::bad_alloc();  // not an Error: it says nothing about the model
+    }
     data_ = std::move(larger);
     capacity_ = capacity;
   }

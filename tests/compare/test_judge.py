@@ -10,10 +10,15 @@ import circleopt
 from circleopt import Error, VerificationError, compare, optimize, register_rule
 from circleopt._compare import noise
 from circleopt.pattern import op
-from helpers.quantized import build, normal
+from helpers.quantized import normal
 from helpers.small_models import floats, make
 
 pytestmark = pytest.mark.usefixtures("own_passes")
+
+
+def build(body, x):
+    builder = circleopt.Builder()
+    return builder.build(body(builder.op, builder.input("x", x)))
 
 
 def layer(tail, units=8, width=8, head=lambda op, x: x):
@@ -68,7 +73,8 @@ def test_another_rounding_is_no_mistake(place):
         return b.op("SUB", b.op("MUL", b.op("LOGISTIC", b.op("MUL", match["x"], 2.0)), 2.0), 1.0)
 
     report = optimize(HIDING_PLACES[place](), [by_sigmoid], target="tflite", verify=True).report
-    assert report.changed and report.comparison.ok and not report.warnings
+    assert report.changed and report.comparison.ok
+    assert not report.warnings or place == "beside infinity"  # LiteRT clamps it to the largest float
 
 
 @pytest.mark.parametrize("activations", ["int8", "int16"])
@@ -120,9 +126,8 @@ def test_noise_follows_the_state(res, monkeypatch, history_bytes):
 
 def test_an_output_that_never_varies_is_named():
     dead = build(lambda op, x: [op("RELU", op("NEG", op("ABS", x))), op("SHAPE", x), op("NEG", x)], x=[1, 8])
-    dead.outputs[0].name = "dead"
     (warning,) = optimize(dead, verify=True).report.warnings
-    assert "'dead' never varies" in warning.message
+    assert "'output_0' never varies" in warning.message
     same_twice = compare(layer(lambda op, y: y), layer(lambda op, y: y), [normal(1, 8)] * 2)
     assert same_twice.ok and "never varies" in str(same_twice)
 

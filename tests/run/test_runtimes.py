@@ -58,7 +58,9 @@ def test_each_runtime_computes_the_recorded_values_and_keeps_state(name):
 )
 def test_verify_says_which_runtime_it_used(cli, target, needed, title):
     installed(needed)
-    done = cli("optimize", "--verify", "--target", target, "in.tflite", f"out.{circleopt._core.format_of_target(target)}")
+    done = cli(
+        "optimize", "--verify", "--target", target, "in.tflite", f"out.{circleopt._core.format_of_target(target)}"
+    )
     assert (done.status, done.err) == (0, "") and f"verified   on {title}:" in done.out
 
 
@@ -71,7 +73,9 @@ def test_verify_says_when_the_targets_runtime_is_missing(cli, monkeypatch):
 
 
 def test_the_runtime_is_given_the_bytes_that_are_written(cli):
-    keep = "import runpy, shutil, sys; shutil.copy(sys.argv[2], 'seen'); runpy.run_path(sys.argv.pop(1), {}, '__main__')"
+    keep = (
+        "import runpy, shutil, sys; shutil.copy(sys.argv[2], 'seen'); runpy.run_path(sys.argv.pop(1), {}, '__main__')"
+    )
     runtime = command("-c", keep, EXAMPLE)
     assert cli("optimize", "-O1", "--verify", "--runtime", runtime, "in.tflite", "out.circle").status == 0
     with open("seen", "rb") as seen, open("out.circle", "rb") as written:

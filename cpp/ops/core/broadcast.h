@@ -25,6 +25,15 @@ class Broadcast {
     walk_.rows([&](const Walk::Offsets& at) { row(a + at[0], b + at[1], out + at[2], walk_.length(), function); });
   }
 
+  // Calls row(a, a is not broadcast, b, b is not broadcast, length, out) for each run of `size`-byte elements.
+  template <class Row>
+  void apply_rows(const char* a, const char* b, char* out, size_t size, Row row) const {
+    walk_.rows([&](const Walk::Offsets& at) {
+      row(a + at[0] * size, walk_.step(0) != 0, b + at[1] * size, walk_.step(1) != 0, walk_.length(),
+          out + at[2] * size);
+    });
+  }
+
  private:
   template <int kStepA, int kStepB, class T, class Function>
   static void stepped_row(const T* __restrict a, const T* __restrict b, T* __restrict out, int64_t length,

@@ -3,6 +3,7 @@
 
 #include "ops/core/broadcast.h"
 #include "ops/core/fixed_point.h"
+#include "ops/core/integer_kernels.h"
 #include "ops/core/numbers.h"
 #include "ops/core/operands.h"
 #include "ops/math/integer_params.h"
@@ -61,9 +62,10 @@ struct BinaryKernel {
   Activation activation;
   Range<float> range;
   bool quantized;
+  std::optional<co_binary_params> params;  // of a quantized ADD, SUB or MUL, from its first run on
 };
 
-const BinaryKernel& kernel_of(Call& call) {
+BinaryKernel& kernel_of(Call& call) {
   return call.cached<BinaryKernel>([&] { return std::make_shared<BinaryKernel>(call); });
 }
 
@@ -116,18 +118,34 @@ void compute_quantized(Call& call, const co_binary_params& params) {
       call, [&](int64_t a, int64_t b) { return kFunction(&params, static_cast<int32_t>(a), static_cast<int32_t>(b)); });
 }
 
-template <QuantizedFunction kFunction>
-void quantized_sum(Call& call) {
-  compute_quantized<kFunction>(call, sum_params(call.op, call.in(0), call.in(1), call.out()));
+template <simd::Binary::Kind kKind, QuantizedFunction kFunction>
+void quantized(Call& call) {
+  const Value &a = call.in(0), &b = call.in(1), &out = call.out();
+  BinaryKernel& kernel = kernel_of(call);
+  if (!kernel.params)
+    kernel.params = (kKind == simd::Binary::kMultiply ? product_params : sum_params)(call.op, a, b, out);
+  const co_binary_params& p = *kernel.params;
+  const simd::IntegerKernels* kernels = integer_kernels(call);
+  const std::optional<simd::Stored> type = stored_type(out.type);
+  const bool has_offsets = p.a_zero_point != 0 || p.b_zero_point != 0;  // with 16 bits, a product could then overflow
+  if (!kernels || !type || a.type != out.type || (type == simd::Stored::kInt16 && has_offsets))
+    return compute_quantized<kFunction>(call, p);
+  const simd::Binary binary{kKind,
+                            *type,
+                            p.a_zero_point,
+                            p.b_zero_point,
+                            p.headroom,
+                            {p.from_a.mantissa, p.from_a.shift},
+                            {p.from_b.mantissa, p.from_b.shift},
+                            {p.to_output.mantissa, p.to_output.shift},
+                            {*type, p.output.zero_point, p.output.low, p.output.high}};
+  kernel.broadcast.apply_rows(a.as<char>(), b.as<char>(), out.as<char>(), element_size(out.type),
+                              [&](auto... row) { kernels->binary(binary, row...); });
 }
 
 void quantized_squared_difference(Call& call) {
   compute_quantized<co_quantized_squared_difference>(call,
                                                      squared_difference_params(call.in(0), call.in(1), call.out()));
-}
-
-void quantized_product(Call& call) {
-  compute_quantized<co_quantized_mul>(call, product_params(call.op, call.in(0), call.in(1), call.out()));
 }
 
 // Through real numbers, for what TFLite has no exact integer form of.
@@ -197,13 +215,16 @@ void add_all(Call& call) {
 
 void add_n(Call& call) { is_float(call.out().type) ? add_all<float>(call) : add_all<int64_t>(call); }
 
-constexpr OpDef kAdd = {binary_shape, arithmetic<Plus, quantized_sum<co_quantized_add>, true>, kElementwise};
+constexpr OpDef kAdd = {binary_shape, arithmetic<Plus, quantized<simd::Binary::kAdd, co_quantized_add>, true>,
+                        kElementwise};
 
 const RegisterOps kOps = {
     {OpCode::ADD, kAdd},
     {"AddV2", kAdd},
-    {OpCode::SUB, {binary_shape, arithmetic<Minus, quantized_sum<co_quantized_sub>, true>, kElementwise}},
-    {OpCode::MUL, {product_shape, arithmetic<Times, quantized_product, true>, kElementwise}},
+    {OpCode::SUB,
+     {binary_shape, arithmetic<Minus, quantized<simd::Binary::kSubtract, co_quantized_sub>, true>, kElementwise}},
+    {OpCode::MUL,
+     {product_shape, arithmetic<Times, quantized<simd::Binary::kMultiply, co_quantized_mul>, true>, kElementwise}},
     {OpCode::DIV, {binary_shape, arithmetic<Divide, dequantized<Divide>, true>, kElementwise}},
     {OpCode::SQUARED_DIFFERENCE,
      {binary_shape, arithmetic<SquaredDifference, quantized_squared_difference>, kElementwise}},

@@ -1,4 +1,7 @@
 // QUANTIZE, DEQUANTIZE and FAKE_QUANT.
+#include <array>
+
+#include "ops/core/integer_kernels.h"
 #include "ops/core/real.h"
 #include "ops/math/integer_params.h"
 #include "portable/scalar_float.h"
@@ -14,11 +17,26 @@ void quantize(Call& call) {
     return value.quantization() && value.quantization()->scale.size() == 1 && value.type != TensorType::FLOAT32 &&
            value.type != TensorType::FLOAT16;
   };
+  const simd::IntegerKernels* kernels = is_quantized_type(out.type) ? integer_kernels(call) : nullptr;
+  const int64_t count = input.count();
+  const auto stored_output = [&] {
+    const Range<int32_t> range = range_of(out.type);
+    return simd::StoredOutput{*stored_type(out.type), affine_of(out).zero_point, range.low, range.high};
+  };
+  if (kernels && input.type == TensorType::FLOAT32 && has_one_scale(out))
+    return kernels->quantize(input.as<float>(), affine_of(out).scale, stored_output(), count, out.data);
   if (!has_one_scale(input) || !has_one_scale(out)) return store_reals(real_input(call, input), out);
   const co_rescale_params params = rescale_params(input, out);
-  const int64_t count = input.count();
   int32_t* values = call.scratch<int32_t>(count);
   load_ints(input.type, input.data, count, values);
+  if (kernels && is_quantized_type(input.type)) {
+    std::array<int32_t, 1 + simd::kIntegerSlack> bias, mantissas, shifts;
+    bias.fill(static_cast<int32_t>(-params.input_offset));
+    mantissas.fill(params.multiplier.mantissa);
+    shifts.fill(params.multiplier.shift);
+    return kernels->requantize({1, bias.data(), mantissas.data(), shifts.data(), false, stored_output()}, values, count,
+                               out.data);
+  }
   for (int64_t i = 0; i < count; ++i) values[i] = co_rescale(&params, values[i]);
   store_ints(out.type, values, count, out.data);
 }

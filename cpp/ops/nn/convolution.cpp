@@ -93,7 +93,7 @@ struct Convolution : Sliding {
     const int64_t depth = spec.layout.depth, pixels = element_count(shape, 0, 3), outputs = shape[3];
     const bool pointwise = depth == per_group && y.stride == 1 && x.stride == 1;
     const int64_t tile = std::min(pixels, tile_rows(depth));
-    auto* patches = pointwise ? nullptr : call.scratch<typename Layer::Element>(tile * depth);
+    auto* patches = pointwise ? nullptr : call.scratch<typename Layer::Element>(tile * depth + simd::kIntegerSlack);
     for (int64_t group = 0; group < spec.layout.matrices; ++group) {
       const auto* image = input + group * per_group;
       auto* group_sums = sums + group * spec.layout.outputs;
@@ -137,20 +137,6 @@ struct Depthwise : Sliding {
     spec.channel_axis = 3;
   }
 
-  static constexpr int kBlock = 8;  // channels whose sums stay in registers
-
-  struct Tap {
-    int64_t input, filter;  // where channel 0 is
-  };
-
-  template <int kChannels, class Element, class Sum>
-  static void sum_taps(std::span<const Tap> taps, const Element* input, const Element* filter, Sum* sums) {
-    Sum block[kChannels] = {};
-    for (const Tap& tap : taps)
-      for (int i = 0; i < kChannels; ++i) block[i] += input[tap.input + i] * filter[tap.filter + i];
-    std::copy_n(block, kChannels, sums);
-  }
-
   template <class Layer>
   void accumulate(const Call& call, Layer& layer, typename Layer::Sum* sums) const {
     const auto* input = layer.rounded(call, layer.input(call));
@@ -158,26 +144,29 @@ struct Depthwise : Sliding {
     const int64_t outputs = call.out().shape[3], copies = outputs / call.in(0).shape[3];
     if (copies > 1) {  // with each channel repeated, the inner loop is the same for every multiplier
       const int64_t count = call.in(0).count();
-      auto* repeated = call.scratch<typename Layer::Element>(element_count({count, copies}));
+      auto* repeated = call.scratch<typename Layer::Element>(element_count({count, copies}) + simd::kIntegerSlack);
       for (int64_t i = 0; i < count; ++i) std::fill_n(repeated + i * copies, copies, input[i]);
       input = repeated;
     }
-    Tap* taps = call.scratch<Tap>(y.size * x.size);
+    simd::Tap* taps = call.scratch<simd::Tap>(y.size * x.size);
     for (int64_t line = 0; line < call.out().shape[0] * y.output; ++line) {
       poll_interrupt();
       const Window::Taps rows = y.at(line % y.output);
       const int64_t top = line / y.output * y.input + rows.origin;
-      for (int64_t place = 0; place < x.output; ++place, sums += outputs) {
+      for (int64_t place = 0; place < x.output;) {
         const Window::Taps columns = x.at(place);
-        size_t count = 0;
+        // The pixels whose filters lie wholly inside the row differ only by a stride.
+        const int64_t room = x.input - 1 - (columns.origin + (x.size - 1) * x.dilation);
+        const int64_t pixels = columns.count() == x.size ? std::min(room / x.stride + 1, x.output - place) : 1;
+        int64_t count = 0;
         for (int64_t row = rows.first; row < rows.end; ++row) {
           const int64_t left = (top + row * y.dilation) * x.input + columns.origin;
           for (int64_t column = columns.first; column < columns.end; ++column)
             taps[count++] = {(left + column * x.dilation) * outputs, (row * x.size + column) * outputs};
         }
-        int64_t i = 0;
-        for (; i + kBlock <= outputs; i += kBlock) sum_taps<kBlock>({taps, count}, input + i, filter + i, sums + i);
-        for (; i < outputs; ++i) sum_taps<1>({taps, count}, input + i, filter + i, sums + i);
+        layer.depthwise({taps, count, pixels, x.stride * outputs, outputs}, input, filter, sums);
+        place += pixels;
+        sums += pixels * outputs;
       }
     }
   }

@@ -1,8 +1,48 @@
 #include "ops/nn/layer.h"
 
 #include "ir/constants.h"
+#include "portable/fixed_point.h"
 
 namespace circleopt {
+namespace {
+
+template <int kChannels, class Element, class Sum>
+void sum_taps(const simd::DepthwiseRun& run, const Element* image, const Element* filter, Sum* sums) {
+  Sum block[kChannels] = {};
+  for (const simd::Tap& tap : std::span(run.taps, run.tap_count))
+    for (int i = 0; i < kChannels; ++i) block[i] += image[tap.input + i] * filter[tap.filter + i];
+  std::copy_n(block, kChannels, sums);
+}
+
+template <class Element, class Sum>
+void plain_depthwise(const simd::DepthwiseRun& run, const Element* image, const Element* filter, Sum* sums) {
+  constexpr int kBlock = 8;  // channels whose sums stay in registers
+  for (int64_t pixel = 0; pixel < run.pixels; ++pixel, sums += run.channels) {
+    const Element* input = image + pixel * run.pixel_step;
+    int64_t i = 0;
+    for (; i + kBlock <= run.channels; i += kBlock) sum_taps<kBlock>(run, input + i, filter + i, sums + i);
+    for (; i < run.channels; ++i) sum_taps<1>(run, input + i, filter + i, sums + i);
+  }
+}
+
+// As simd::Requantization wants its arrays.
+void repeat_for_slack(std::vector<int32_t>& values) {
+  for (int i = 0; i < simd::kIntegerSlack; ++i) values.push_back(values[i]);
+}
+
+// The variant has integer kernels, and no sum of the layer's products can overflow 32 bits.
+bool has_vectorized_sums(const Call& call, const LayerSpec& spec) {
+  const Value& weights = call.in(spec.weights);
+  if (!integer_kernels(call) || !weights.quantization() || bit_width(weights.type) > 8) return false;
+  const std::vector<int64_t>& points = weights.quantization()->zero_point;
+  const bool is_symmetric =
+      weights.type == TensorType::INT8 && std::count(points.begin(), points.end(), 0) == std::ssize(points);
+  const int64_t input_peak = call.in(spec.input).type == TensorType::INT16 ? 32768 : kNarrowPeak;
+  const int64_t terms = std::max(weights.count() / call.out().shape.back(), spec.layout.depth);
+  return terms <= INT32_MAX / (input_peak * (is_symmetric ? 128 : kNarrowPeak));
+}
+
+}  // namespace
 
 FloatLayer::FloatLayer(const Call&, const LayerSpec& spec) : spec_(spec), range_(activation_range(spec.activation)) {}
 
@@ -12,6 +52,10 @@ const float* FloatLayer::rounded(const Call& call, const float* input) const {
   return round_rows(spec_.rounding, input, count, spec_.rounded_together, call.scratch<float>(count));
 }
 
+void FloatLayer::depthwise(const simd::DepthwiseRun& run, const float* image, const float* filter, float* sums) const {
+  plain_depthwise(run, image, filter, sums);
+}
+
 void FloatLayer::finish(const Call& call, float* sums) const {
   const Value& out = call.out();
   const float* bias = call.has(spec_.bias) ? real_input(call, call.in(spec_.bias)) : nullptr;
@@ -19,7 +63,9 @@ void FloatLayer::finish(const Call& call, float* sums) const {
   store_reals(sums, out);
 }
 
-IntegerLayer::IntegerLayer(const Call& call, const LayerSpec& spec) : spec_(spec) {
+template <class Sum>
+IntegerLayer<Sum>::IntegerLayer(const Call& call, const LayerSpec& spec)
+    : spec_(spec), kernels_(integer_kernels(call)) {
   const Value &input = call.in(spec.input), &weights = call.in(spec.weights), &out = call.out();
   check(is_quantized_type(input.type) || bit_width(input.type) == 4, "it cannot take a ", input.type, " input");
   check(is_integer(weights.type) || bit_width(weights.type) == 4, "a quantized input needs quantized weights, not ",
@@ -37,32 +83,94 @@ IntegerLayer::IntegerLayer(const Call& call, const LayerSpec& spec) : spec_(spec
   const Affine result = gives_bare_sums ? Affine{} : affine_of(out);
   zero_point_ = result.zero_point;
   for (const Affine& channel : channels) {
-    factors_.push_back(gives_bare_sums ? 1 : input_scale * channel.scale / result.scale);
-    multipliers_.emplace_back(factors_.back());
+    const Multiplier multiplier(gives_bare_sums ? 1 : input_scale * channel.scale / result.scale);
+    mantissas_.push_back(multiplier.mantissa);
+    shifts_.push_back(multiplier.shift);
   }
-  spec_.rescales_exactly |= gives_bare_sums;
+  repeat_for_slack(mantissas_);
+  repeat_for_slack(shifts_);
+  spec_.rounds_once |= gives_bare_sums;
 }
 
-inline int64_t IntegerLayer::rescale(int64_t sum, int64_t channel) const {
-  if (spec_.rescales_exactly)
-    return std::llround(std::clamp(static_cast<double>(sum) * factors_[channel], -0x1p40, 0x1p40));
-  return wide_sums_ ? multipliers_[channel].apply_wide(sum) : multipliers_[channel].apply(saturate<int32_t>(sum));
+template <class Sum>
+const int16_t* IntegerLayer<Sum>::flat_weights(const Call& call) {
+  const Value& weights = call.in(spec_.weights);
+  if (flat_weights_.empty() || !weights.is_constant) {
+    const int16_t* elements = IntegerWeights::elements(call, weights);
+    flat_weights_.assign(elements, elements + weights.count() + simd::kIntegerSlack);
+  }
+  return flat_weights_.data();
 }
 
-void IntegerLayer::finish(const Call& call, int64_t* sums) const {
+template <class Sum>
+void IntegerLayer<Sum>::depthwise(const simd::DepthwiseRun& run, const int16_t* image, const int16_t* filter,
+                                  Sum* sums) const {
+  if constexpr (std::is_same_v<Sum, int32_t>) {
+    kernels_->depthwise(run, image, filter, sums);
+  } else {
+    plain_depthwise(run, image, filter, sums);
+  }
+}
+
+template <class Sum>
+void IntegerLayer<Sum>::multiply(int64_t matrix, const int16_t* x, int64_t rows, int64_t x_stride, Sum* y,
+                                 int64_t y_stride) const {
+  if constexpr (std::is_same_v<Sum, int32_t>) {
+    weights_->multiply(matrix, x, rows, x_stride, y, y_stride);
+  } else {
+    weights_->multiply(matrix, x, rows, x_stride, y, y_stride, narrow_);
+  }
+}
+
+template <class Sum>
+void IntegerLayer<Sum>::read_bias(const Call& call) {
+  const int64_t channels = call.out().shape.back();
+  bias_.assign(channels, 0);
+  if (call.has(spec_.bias)) bias_ = widen_ints(call.in(spec_.bias).type, call.in(spec_.bias).data, channels);
+  for (int64_t& term : bias_) term = std::clamp(term, -(int64_t{1} << 60), int64_t{1} << 60);
+  narrow_bias_.resize(channels);
+  std::transform(bias_.begin(), bias_.end(), narrow_bias_.begin(), saturate<int32_t>);
+  repeat_for_slack(narrow_bias_);
+}
+
+template <class Sum>
+inline int32_t IntegerLayer<Sum>::rescale(int64_t sum, int64_t channel) const {
+  const int32_t mantissa = mantissas_[channel], shift = shifts_[channel];
+  if (spec_.rounds_once) return co_requantize_once(sum, mantissa, shift);
+  return wide_sums_ ? co_requantize_wide(sum, mantissa, shift) : co_requantize(co_saturate32(sum), mantissa, shift);
+}
+
+template <class Sum>
+void IntegerLayer<Sum>::finish(const Call& call, Sum* sums) {
   const Value& out = call.out();
   const int64_t channels = out.shape.back(), count = out.count();
-  std::vector<int64_t> bias(channels);
-  if (call.has(spec_.bias)) bias = widen_ints(call.in(spec_.bias).type, call.in(spec_.bias).data, channels);
-  for (int64_t& term : bias) term = std::clamp(term, -(int64_t{1} << 60), int64_t{1} << 60);
+  if (bias_.empty() || (call.has(spec_.bias) && !call.in(spec_.bias).is_constant)) read_bias(call);
+  if constexpr (std::is_same_v<Sum, int32_t>) {
+    if (const std::optional<simd::Stored> type = stored_type(out.type); type && narrow_) {
+      const simd::StoredOutput output{*type, zero_point_, range_.low, range_.high};
+      return kernels_->requantize(
+          {channels, narrow_bias_.data(), mantissas_.data(), shifts_.data(), spec_.rounds_once, output}, sums, count,
+          out.data);
+    }
+  }
   int32_t* results = call.scratch<int32_t>(count);
   for (int64_t first = 0; first < count; first += channels) {
     for (int64_t i = 0; i < channels; ++i) {
-      const int64_t scaled = rescale(sums[first + i] + bias[i], i);
+      const int64_t scaled = rescale(sums[first + i] + bias_[i], i);
       results[first + i] = static_cast<int32_t>(std::clamp<int64_t>(scaled + zero_point_, range_.low, range_.high));
     }
   }
   store_ints(out.type, results, count, out.data);
+}
+
+template class IntegerLayer<int32_t>;
+template class IntegerLayer<int64_t>;
+
+AnyLayer choose_layer(const Call& call, const LayerSpec& spec) {
+  const TensorType type = call.out().type;
+  if (type == TensorType::FLOAT32 || type == TensorType::FLOAT16) return FloatLayer(call, spec);
+  if (has_vectorized_sums(call, spec)) return IntegerLayer<int32_t>(call, spec);
+  return IntegerLayer<int64_t>(call, spec);
 }
 
 }  // namespace circleopt

@@ -55,7 +55,7 @@ struct FullyConnected {
     const Value& weights = call.in(1);
     spec.layout = {.outputs = weights.shape[0], .depth = weights.shape[1], .format = weights_format(call)};
     spec.activation = call.op.activation();
-    spec.rescales_exactly = true;
+    spec.rounds_once = true;
     spec.rounding = rounding_by_option(call, call.in(0), weights);
     spec.rounded_together = spec.layout.depth;
     rows = call.in(0).count() / spec.layout.depth;
@@ -124,7 +124,7 @@ struct BatchMatMul : Factors {
     const auto* left = layer.input(call);
     if (left_transposed) {
       const int64_t count = call.in(0).count();
-      auto* upright = call.scratch<typename Layer::Element>(count);
+      auto* upright = call.scratch<typename Layer::Element>(count + simd::kIntegerSlack);
       for (int64_t first = 0; first < count; first += rows * depth)
         for (int64_t row = 0; row < rows; ++row)
           for (int64_t k = 0; k < depth; ++k) upright[first + row * depth + k] = left[first + k * rows + row];

@@ -33,24 +33,13 @@ void gather_rows(const WeightLayout& layout, const T* from, T* to) {
       for (int64_t k = 0; k < layout.depth; ++k) *to++ = from[place(layout, n, k)];
 }
 
-// Products of 10-bit numbers are summed in 32 bits, which vectorizes well, for as long as they cannot overflow.
-int64_t narrow_dot(const int16_t* a, const int16_t* b, int64_t count) {
-  constexpr int64_t kSafeTerms = 1 << 13;
-  int64_t total = 0;
-  for (int64_t first = 0; first < count; first += kSafeTerms) {
-    const int64_t end = std::min(count, first + kSafeTerms);
-    int32_t sum = 0;
-    for (int64_t i = first; i < end; ++i) sum += a[i] * b[i];
-    total += sum;
-  }
-  return total;
-}
-
-int64_t wide_dot(const int16_t* a, const int16_t* b, int64_t count) {
+int64_t dot(const int16_t* a, const int16_t* b, int64_t count) {
   int64_t sum = 0;
   for (int64_t i = 0; i < count; ++i) sum += a[i] * b[i];
   return sum;
 }
+
+int64_t round_up(int64_t value, int64_t multiple) { return (value + multiple - 1) / multiple * multiple; }
 
 void round_symmetric(const float* x, int64_t count, float* to) {
   float largest = 0;
@@ -128,42 +117,86 @@ int16_t* IntegerWeights::elements(const Call& call, const Value& value) {
         " operand");
   const AffineRuns runs(value);
   const int64_t count = value.count();
-  int16_t* centered = call.scratch<int16_t>(count);
-  const auto subtract = [&](const auto* stored) {
-    for (int64_t first = 0; first < count; first += runs.run) {
-      const int32_t zero_point = runs.at(first).zero_point;
-      check(zero_point == 0 || value.type != TensorType::INT16, "an INT16 operand must have the zero point 0");
-      for (int64_t i = first; i < first + runs.run; ++i) centered[i] = static_cast<int16_t>(stored[i] - zero_point);
-    }
-  };
-  if (value.type == TensorType::INT16) {
-    subtract(value.as<int16_t>());
-  } else if (range_of(value.type).low < 0) {
-    subtract(value.as<int8_t>());
-  } else {
-    subtract(value.as<uint8_t>());
+  int16_t* centered = call.scratch<int16_t>(count + simd::kIntegerSlack);
+  std::fill_n(centered + count, simd::kIntegerSlack, 0);
+  const simd::IntegerKernels* kernels = integer_kernels(call);
+  const auto center = (kernels ? kernels : &simd::kBaselineInteger)->center;
+  const simd::Stored type = *stored_type(value.type);
+  const size_t size = element_size(value.type);
+  for (int64_t first = 0; first < count; first += runs.run) {
+    const int32_t zero_point = runs.at(first).zero_point;
+    check(zero_point == 0 || value.type != TensorType::INT16, "an INT16 operand must have the zero point 0");
+    center(type, value.as<char>() + first * size, zero_point, runs.run, centered + first);
   }
   return centered;
 }
 
 IntegerWeights::IntegerWeights(const Call& call, const Value& weights, const WeightLayout& layout)
-    : layout_(layout), narrow_(weights.type != TensorType::INT16), rows_(weights.count()) {
+    : layout_(layout), kernels_(integer_kernels(call)), elements_(weights.count()) {
   check(layout.format != Format::SHUFFLED16x1FLOAT32, "SHUFFLED16x1FLOAT32 weights need a float input");
-  gather_rows(layout, elements(call, weights), rows_.data());
-  if (layout.format != Format::SHUFFLED4x16INT8) return;
-  check(weights.type == TensorType::UINT8 && affine_of(weights).zero_point == 128,
-        "SHUFFLED4x16INT8 weights must be UINT8 with the zero point 128");
-  for (int16_t& weight : rows_) weight = static_cast<int8_t>(weight + 128);  // they are stored with the top bit flipped
+  gather_rows(layout, elements(call, weights), elements_.data());
+  if (layout.format == Format::SHUFFLED4x16INT8) {
+    check(weights.type == TensorType::UINT8 && affine_of(weights).zero_point == 128,
+          "SHUFFLED4x16INT8 weights must be UINT8 with the zero point 128");
+    for (int16_t& weight : elements_) weight = static_cast<int8_t>(weight + 128);  // their top bit is stored flipped
+  }
+  for (size_t first = 0; first < elements_.size(); first += layout.depth) {
+    int64_t norm = 0;
+    for (int64_t k = 0; k < layout.depth; ++k) norm += std::abs(elements_[first + k]);
+    largest_norm_ = std::max(largest_norm_, norm);
+  }
+  if (largest_norm_ * kNarrowPeak > INT32_MAX) kernels_ = nullptr;
+  if (kernels_) pack_panels();
+}
+
+// The layout of simd::IntegerProduct.
+void IntegerWeights::pack_panels() {
+  const int64_t outputs = round_up(layout_.outputs, kernels_->lanes), depth = round_up(layout_.depth, 2);
+  std::vector<int16_t> panels(layout_.matrices * outputs * depth);
+  const int16_t* row = elements_.data();
+  for (int64_t matrix = 0; matrix < layout_.matrices; ++matrix) {
+    for (int64_t n = 0; n < layout_.outputs; ++n, row += layout_.depth) {
+      const int64_t first = n - n % kernels_->panel, width = std::min<int64_t>(kernels_->panel, outputs - first);
+      int16_t* to = panels.data() + (matrix * outputs + first) * depth;
+      for (int64_t k = 0; k < layout_.depth; ++k) to[(k / 2 * width + n - first) * 2 + k % 2] = row[k];
+    }
+  }
+  elements_ = std::move(panels);
+}
+
+void IntegerWeights::multiply(int64_t matrix, const int16_t* x, int64_t rows, int64_t x_stride, int32_t* y,
+                              int64_t y_stride) const {
+  // A piece of the input stays in the cache while each panel meets it.
+  constexpr int64_t kPieceElements = 1 << 14, kRowMultiple = 60;
+  const int64_t size = round_up(layout_.outputs, kernels_->lanes) * round_up(layout_.depth, 2);
+  const int64_t piece = round_up(kPieceElements / (layout_.depth + 1) + 1, kRowMultiple);
+  for (int64_t row = 0; row < rows; row += piece) {
+    if (row > 0) poll_interrupt();
+    kernels_->multiply({elements_.data() + matrix * size, layout_.outputs, layout_.depth, x + row * x_stride,
+                        std::min(piece, rows - row), x_stride, y + row * y_stride, y_stride});
+  }
 }
 
 void IntegerWeights::multiply(int64_t matrix, const int16_t* x, int64_t rows, int64_t x_stride, int64_t* y,
                               int64_t y_stride, bool narrow) const {
   const int64_t outputs = layout_.outputs, depth = layout_.depth;
-  const int16_t* weights = rows_.data() + matrix * outputs * depth;
+  // Where a sum could overflow 32 bits, the high and the low bytes of a row are multiplied apart.
+  const bool splits = !narrow && largest_norm_ * 32768 > INT32_MAX;
+  const int64_t padded = depth + simd::kIntegerSlack;
+  std::vector<int16_t> parts(kernels_ ? 2 * padded : 0);
+  std::vector<int32_t> sums(kernels_ ? 2 * outputs : 0);
   for (int64_t row = 0; row < rows; ++row, x += x_stride, y += y_stride) {
     if (row % 256 == 255 || outputs * depth > kProductsBetweenPolls / 256) poll_interrupt();
-    for (int64_t n = 0; n < outputs; ++n)
-      y[n] = narrow && narrow_ ? narrow_dot(x, weights + n * depth, depth) : wide_dot(x, weights + n * depth, depth);
+    if (!kernels_) {
+      for (int64_t n = 0; n < outputs; ++n) y[n] = dot(x, elements_.data() + (matrix * outputs + n) * depth, depth);
+      continue;
+    }
+    for (int64_t k = 0; k < depth; ++k) {
+      parts[k] = static_cast<int16_t>(splits ? x[k] & 255 : x[k]);
+      parts[padded + k] = static_cast<int16_t>(x[k] >> 8);
+    }
+    multiply(matrix, parts.data(), splits ? 2 : 1, padded, sums.data(), outputs);
+    for (int64_t n = 0; n < outputs; ++n) y[n] = sums[n] + int64_t{sums[outputs + n]} * 256;
   }
 }
 
@@ -173,7 +206,7 @@ Weights& prepare(std::shared_ptr<Weights>& slot, const Call& call, const Value& 
     const int64_t bytes =
         std::is_same_v<Weights, FloatWeights>
             ? element_count({weights.is_constant ? layout.matrices : 1, packed_bytes(layout.outputs, layout.depth)})
-            : weights.count() * static_cast<int64_t>(sizeof(int16_t));
+            : element_count({layout.matrices, layout.outputs + simd::kIntegerSlack, layout.depth + 1, 2});
     return make_counted<Weights>(*call.runtime, weights.count() ? bytes : 0, call, weights, layout);
   };
   if (!weights.is_constant) {

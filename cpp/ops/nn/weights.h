@@ -1,6 +1,7 @@
 // Weights in any of their encodings, made ready for matrix products.
 #pragma once
 
+#include "ops/core/integer_kernels.h"
 #include "ops/core/real.h"
 
 namespace circleopt {
@@ -44,13 +45,22 @@ class IntegerWeights {
   void multiply(int64_t matrix, const int16_t* x, int64_t rows, int64_t x_stride, int64_t* y, int64_t y_stride,
                 bool narrow) const;
 
-  static int16_t* elements(const Call& call, const Value& value);
+  // For a caller who knows that the sums fit, in a variant that has integer kernels. `x` must have their slack.
+  void multiply(int64_t matrix, const int16_t* x, int64_t rows, int64_t x_stride, int32_t* y, int64_t y_stride) const;
+
+  static int16_t* elements(const Call& call, const Value& value);  // with that slack
 
  private:
+  void pack_panels();
+
   WeightLayout layout_;
-  bool narrow_;
-  std::vector<int16_t> rows_;
+  const simd::IntegerKernels* kernels_;  // null if the weights are plain rows, and not in panels
+  int64_t largest_norm_ = 0;             // the largest sum of magnitudes in a row
+  std::vector<int16_t> elements_;
 };
+
+// The largest magnitude of an 8-bit number less its zero point, which may be that of the other signedness.
+inline constexpr int64_t kNarrowPeak = 383;
 
 // Makes `slot` hold `weights`. A constant is packed once, and all operators that use it share the packing.
 template <class Weights>

@@ -2,6 +2,7 @@
 #include "ops/recurrent/layer_integer.h"
 
 #include "ops/core/fixed_point.h"
+#include "ops/core/integer_kernels.h"
 #include "ops/core/reservation.h"
 #include "ops/packing/packing.h"
 #include "ops/recurrent/layer.h"
@@ -40,13 +41,12 @@ void keep_state(const Call& call, size_t input, size_t output) {
 }
 
 template <class Element>
-void run_steps(const Call& call, const Prepared& prepared, int16_t* states, int16_t* cells,
-               void (*write_output)(const co_recurrent_int_layer*, const int16_t*, Element*)) {
+void run_steps(const Call& call, const Prepared& prepared, int16_t* states, int16_t* cells) {
   const co_recurrent_cell& cell = prepared.layer.cell;
   const auto* descriptor = std::any_cast<co_recurrent_int_layer>(&prepared.packed.descriptor);
-  const auto step = cell.kind == CO_CELL_GRU    ? co_gru_step_int
-                    : cell.kind == CO_CELL_LSTM ? co_lstm_step_int
-                                                : co_simple_step_int;
+  const simd::IntegerKernels* tuned = integer_kernels(call);
+  const simd::IntegerKernels& kernels = tuned ? *tuned : simd::kBaselineInteger;
+  const simd::Stored output_type = *stored_type(call.out(kSequence).type);
   const Value& input = call.in(kInput);
   const int64_t steps = input.shape[prepared.layer.time_axis()], batch = input.shape[prepared.layer.batch_axis()];
   const int64_t units = cell.units, frame_bytes = int64_t{cell.inputs} * descriptor->input_bytes;
@@ -61,11 +61,13 @@ void run_steps(const Call& call, const Prepared& prepared, int16_t* states, int1
       const int64_t t = cell.backward ? steps - 1 - i : i;
       const int64_t at = cell.time_major ? t * batch + row : row * steps + t;
       const bool is_live = !call.has(kMask) || call.in(kMask).as<uint8_t>()[at];
-      if (is_live) step(descriptor, input.as<char>() + at * frame_bytes, state, cells + row * units, scratch);
+      if (is_live)
+        kernels.recurrent_step(cell.kind, descriptor, input.as<char>() + at * frame_bytes, state, cells + row * units,
+                               scratch);
       has_output = is_live || (has_output && cell.mask == CO_MASK_REPEAT);
       Element* output = call.out(kSequence).as<Element>() + at * units;
       if (has_output) {
-        write_output(descriptor, state, output);
+        kernels.recurrent_output(descriptor, state, output_type, output);
       } else {
         std::fill_n(output, units, zero);
       }
@@ -84,9 +86,9 @@ void run_integer_recurrent_layer(Call& call) {
   int16_t* states = start_state(call, kInitialState, kFinalState);
   int16_t* cells = is_lstm ? start_state(call, kInitialCell, kFinalCell) : states;
   if (call.out(kSequence).type == TensorType::INT8) {
-    run_steps(call, prepared, states, cells, co_recurrent_output_s8);
+    run_steps<int8_t>(call, prepared, states, cells);
   } else {
-    run_steps(call, prepared, states, cells, co_recurrent_output_s16);
+    run_steps<int16_t>(call, prepared, states, cells);
   }
   keep_state(call, kInitialState, kFinalState);
   if (is_lstm) keep_state(call, kInitialCell, kFinalCell);

@@ -20,7 +20,9 @@ namespace {
 constexpr int kPanelVectors = 2, kTileRows = 5;
 using Wide = uint64_t __attribute__((vector_size(kVectorBytes)));
 
-CIRCLEOPT_INLINE Ints add_pairs(Ints sum, Ints a, Ints b) { return sum + Ints(_mm256_madd_epi16(__m256i(a), __m256i(b))); }
+CIRCLEOPT_INLINE Ints add_pairs(Ints sum, Ints a, Ints b) {
+  return sum + Ints(_mm256_madd_epi16(__m256i(a), __m256i(b)));
+}
 CIRCLEOPT_INLINE Wide multiply_even(Bits a, Bits b) { return Wide(_mm256_mul_epu32(__m256i(a), __m256i(b))); }
 
 CIRCLEOPT_INLINE Ints widen(const int8_t* from) { return Ints(_mm256_cvtepi8_epi32(_mm_loadu_si64(from))); }

@@ -17,7 +17,9 @@ CIRCLEOPT_BEGIN_TARGET("avx512f,avx512bw,avx2,fma")
 namespace circleopt::simd {
 namespace {
 
-CIRCLEOPT_INLINE Ints add_pairs(Ints sum, Ints a, Ints b) { return sum + Ints(_mm512_madd_epi16(__m512i(a), __m512i(b))); }
+CIRCLEOPT_INLINE Ints add_pairs(Ints sum, Ints a, Ints b) {
+  return sum + Ints(_mm512_madd_epi16(__m512i(a), __m512i(b)));
+}
 
 }  // namespace
 }  // namespace circleopt::simd

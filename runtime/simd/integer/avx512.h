@@ -10,7 +10,9 @@ using Wide = uint64_t __attribute__((vector_size(kVectorBytes)));
 // GCC 12 takes the unmasked forms of these intrinsics for reads of an uninitialized value.
 constexpr __mmask16 kEveryLane = 0xFFFF;
 
-CIRCLEOPT_INLINE Wide multiply_even(Bits a, Bits b) { return Wide(_mm512_maskz_mul_epu32(0xFF, __m512i(a), __m512i(b))); }
+CIRCLEOPT_INLINE Wide multiply_even(Bits a, Bits b) {
+  return Wide(_mm512_maskz_mul_epu32(0xFF, __m512i(a), __m512i(b)));
+}
 
 CIRCLEOPT_INLINE Ints widen(const int8_t* from) {
   return Ints(_mm512_maskz_cvtepi8_epi32(kEveryLane, load_as<__m128i>(from)));

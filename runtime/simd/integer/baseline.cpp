@@ -20,7 +20,9 @@ CIRCLEOPT_INLINE Ints add_pairs(Ints sum, Ints a, Ints b) { return sum + Ints(_m
 CIRCLEOPT_INLINE Wide multiply_even(Bits a, Bits b) { return Wide(_mm_mul_epu32(__m128i(a), __m128i(b))); }
 #else
 CIRCLEOPT_INLINE Ints low_half(Ints x) { return Ints(Bits(x) << 16) >> 16; }
-CIRCLEOPT_INLINE Ints add_pairs(Ints sum, Ints a, Ints b) { return sum + low_half(a) * low_half(b) + (a >> 16) * (b >> 16); }
+CIRCLEOPT_INLINE Ints add_pairs(Ints sum, Ints a, Ints b) {
+  return sum + low_half(a) * low_half(b) + (a >> 16) * (b >> 16);
+}
 CIRCLEOPT_INLINE Wide multiply_even(Bits a, Bits b) { return Wide{uint64_t{a[0]} * b[0], uint64_t{a[2]} * b[2]}; }
 #endif
 

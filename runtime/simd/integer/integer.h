@@ -77,7 +77,8 @@ struct IntegerKernels {
   void (*requantize)(const Requantization&, const int32_t* sums, int64_t count, void* to);
 
   // An operand that is not `whole` is one element, which is broadcast.
-  void (*binary)(const Binary&, const void* a, bool a_is_whole, const void* b, bool b_is_whole, int64_t count, void* to);
+  void (*binary)(const Binary&, const void* a, bool a_is_whole, const void* b, bool b_is_whole, int64_t count,
+                 void* to);
   // To nearest, with ties away from zero. A NaN gives the zero point.
   void (*quantize)(const float* from, float scale, const StoredOutput&, int64_t count, void* to);
 

@@ -151,7 +151,8 @@ void multiply_panel(const IntegerProduct& product, int64_t first) {
     multiply_tile<kTileRows, kVectors>(p, weights, p.x + row * p.x_stride, p.y + row * p.y_stride + first, outputs);
   for (; row + 2 <= p.rows; row += 2)
     multiply_tile<2, kVectors>(p, weights, p.x + row * p.x_stride, p.y + row * p.y_stride + first, outputs);
-  if (row < p.rows) multiply_tile<1, kVectors>(p, weights, p.x + row * p.x_stride, p.y + row * p.y_stride + first, outputs);
+  if (row < p.rows)
+    multiply_tile<1, kVectors>(p, weights, p.x + row * p.x_stride, p.y + row * p.y_stride + first, outputs);
 }
 
 void multiply(const IntegerProduct& product) {
@@ -246,7 +247,9 @@ void quantize(const float* from, float step, const StoredOutput& output, int64_t
 }
 
 void recurrent_step(int kind, const void* layer, const void* input, int16_t* state, int16_t* cell, void* scratch) {
-  const auto step = kind == CO_CELL_GRU ? co_gru_step_int : kind == CO_CELL_LSTM ? co_lstm_step_int : co_simple_step_int;
+  const auto step = kind == CO_CELL_GRU    ? co_gru_step_int
+                    : kind == CO_CELL_LSTM ? co_lstm_step_int
+                                           : co_simple_step_int;
   step(static_cast<const co_recurrent_int_layer*>(layer), input, state, cell, scratch);
 }
 

@@ -52,7 +52,7 @@ if(CIRCLEOPT_EXAMPLES)
   set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
   add_subdirectory(examples/own_pass)
   add_executable(simd_check tests/runtime/simd_check.cpp)
-  target_link_libraries(simd_check PRIVATE circleopt::core)
+  target_link_libraries(simd_check PRIVATE circleopt::runtime)
 endif()
 
 if(CIRCLEOPT_PYTHON)

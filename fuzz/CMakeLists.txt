@@ -2,7 +2,7 @@
 cmake_minimum_required(VERSION 3.20)
 project(circleopt_fuzz LANGUAGES CXX)
 
-set(SANITIZE_LEVEL -O1 CACHE STRING "-O0 builds in a third of the time, and runs slower")
+set(SANITIZE_LEVEL -O0 CACHE STRING "-O1 takes three times as long to build, and pays in a long fuzzing run")
 set(CMAKE_BUILD_TYPE Sanitized)
 # The assertions catch an index that leaves its span but stays inside an allocation. The checks of vptr and
 # function cost much compile time, and misfire between Python's shared objects.
@@ -13,9 +13,11 @@ set(CIRCLEOPT_KERNEL_OPTIONS -fno-sanitize=fuzzer-no-link CACHE STRING "")
 add_subdirectory(.. circleopt)
 
 target_precompile_headers(circleopt_core PRIVATE <algorithm> <cmath> <cstring> <deque> <functional> <map> <memory>
-                          <optional> <set> <span> <string> <unordered_map> <variant> <vector> [["ir/model.h"]])
+                          <numeric> <optional> <set> <span> <string> <unordered_map> <unordered_set> <variant> <vector>
+                          [["ir/model.h"]])
 if(TARGET _core)
   target_compile_options(_core PRIVATE -O0)  # the bindings are the slowest files to compile, and do little work
+  target_precompile_headers(_core PRIVATE <pybind11/pybind11.h> <pybind11/stl.h>)
 endif()
 
 file(GLOB fuzzers CONFIGURE_DEPENDS fuzz_*.cpp)

@@ -19,7 +19,9 @@ TimeAnalysis::TimeAnalysis(const Graph& graph, const std::vector<std::optional<s
 
 void TimeAnalysis::run() {
   for (const Op* op = graph_.first(); op; op = op->next(), ++analyzed_ops_) {
-    const auto reads = [&](auto is_of_kind) { return std::any_of(op->inputs().begin(), op->inputs().end(), is_of_kind); };
+    const auto reads = [&](auto is_of_kind) {
+      return std::any_of(op->inputs().begin(), op->inputs().end(), is_of_kind);
+    };
     const bool reads_sequence = reads([&](const Tensor* input) { return timeline(input); });
     const bool is_streamed_layer = reads_sequence && is_recurrent_layer(*op);
     if (!reads_sequence) {

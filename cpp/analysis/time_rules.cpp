@@ -224,8 +224,8 @@ class Rules {
         require(*other == expected, op_.describe(), " combines ", quote(x_->name), " and ", quote(operand.name),
                 ", whose frames lie along different axes or come at different rates");
       } else if (operand.rank() >= from_end && operand.shape[expected.axis] != 1) {
-        require(repeats_along(operand, expected.axis), op_.describe(), " depends on a frame's position in the clip: ",
-                quote(operand.name), " has another value for each");
+        require(repeats_along(operand, expected.axis), op_.describe(),
+                " depends on a frame's position in the clip: ", quote(operand.name), " has another value for each");
         use.repeated_operands[i] = expected.axis;
       }
     }

@@ -100,7 +100,7 @@ bool same_step(const co_recurrent_cell& a, const co_recurrent_cell& b);
 // `asymmetric_quantize_inputs`. The result has no tensors and no sizes. An unknown value is an Error.
 RecurrentLayer decode_recurrent_attributes(const Bytes& attributes);
 
-std::string_view name_of(co_cell_kind kind);          // "RNN", "GRU", "LSTM"
+std::string_view name_of(co_cell_kind kind);         // "RNN", "GRU", "LSTM"
 std::string_view name_of(co_activation activation);  // "tanh", "hard_sigmoid (Keras 2)"
 
 }  // namespace circleopt

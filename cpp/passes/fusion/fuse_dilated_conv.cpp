@@ -59,10 +59,11 @@ Outcome fuse(const Match& match, Rewriter& rewriter) {
 
   std::vector<Tensor*> inputs = conv.inputs();
   inputs[0] = rewriter.reshape(x, as_image(x->shape, along_height));
-  Tensor* result =
-      rewriter.copy(conv, inputs, {{"dilation_h_factor", blocks.size() == 2 || along_height ? blocks.front() : 1},
-                                   {"dilation_w_factor", blocks.size() == 2 || !along_height ? blocks.back() : 1}})
-          ->output();
+  Tensor* result = rewriter
+                       .copy(conv, inputs,
+                             {{"dilation_h_factor", blocks.size() == 2 || along_height ? blocks.front() : 1},
+                              {"dilation_w_factor", blocks.size() == 2 || !along_height ? blocks.back() : 1}})
+                       ->output();
   if (blocks.size() == 1)
     result = rewriter.reshape(result, {result->shape[0], result->shape[1] * result->shape[2], result->shape[3]});
   for (size_t i = 0; i < blocks.size(); ++i)

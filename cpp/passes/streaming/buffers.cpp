@@ -46,8 +46,8 @@ Tensor* Buffers::frames(Builder& builder, const Stream& stream, int64_t first, i
   Tensor* x = stream.tensor;
   size_t axis = time.axis;
   if (time.outer > 1) {  // a frame's elements must lie together
-    x = builder.reshape(x, {element_count(x->shape, 0, axis) * time.outer, per_call * time.inner,
-                            element_count(x->shape, axis + 1)});
+    x = builder.reshape(
+        x, {element_count(x->shape, 0, axis) * time.outer, per_call * time.inner, element_count(x->shape, axis + 1)});
     axis = 1;
   }
   if (first < 0) x = with_history(builder, x, axis, -first * time.inner);

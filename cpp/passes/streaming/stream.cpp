@@ -1,11 +1,11 @@
 // --stream: finds the time axis, and turns a model of whole clips into one that takes a few frames at a time.
 #include <algorithm>
 
+#include "ops/recurrent/layer.h"
 #include "passes/priority.h"
 #include "passes/shared_passes.h"
 #include "passes/simplify/folding.h"
 #include "passes/streaming/streamer.h"
-#include "ops/recurrent/layer.h"
 #include "rewrite/driver.h"
 #include "rewrite/editing.h"
 
@@ -60,7 +60,8 @@ TimeAxes given_axes(const Model& model, const std::vector<GivenAxis>& given) {
       axes[i] = axis;
       is_found = true;
     }
-    check(is_found, "--time_axis: no input ", name.empty() ? "" : text("named ", quote(name), " "), "has an axis ", axis);
+    check(is_found, "--time_axis: no input ", name.empty() ? "" : text("named ", quote(name), " "), "has an axis ",
+          axis);
   }
   return axes;
 }
@@ -111,8 +112,8 @@ Choice analyze(const Model& model, const Context& context) {
   const std::vector<Op*> ops = graph.ops();
   const bool is_given = context.options.is_given(kTimeAxis);
   const bool has_layer = std::any_of(ops.begin(), ops.end(), [](auto* op) { return is_recurrent_layer(*op); });
-  const std::vector<TimeAxes> choices =
-      is_given ? std::vector<TimeAxes>{given_axes(model, context.options[kTimeAxis])} : likely_axes(graph.inputs(), has_layer);
+  const std::vector<TimeAxes> choices = is_given ? std::vector<TimeAxes>{given_axes(model, context.options[kTimeAxis])}
+                                                 : likely_axes(graph.inputs(), has_layer);
   std::string reason = "no input has several frames along axis 1; --time_axis names another";
   int64_t furthest = -1;
   for (const TimeAxes& axes : choices) {

@@ -210,7 +210,8 @@ class Streamer {
     if (analysis_.is_summary(op.output())) {
       input.time.length = 1;
       along = {.size = 1};
-      summaries_[op.output()] = builder.reshape(take(builder, buffers_.whole(builder, input), axes), op.output()->shape);
+      summaries_[op.output()] =
+          builder.reshape(take(builder, buffers_.whole(builder, input), axes), op.output()->shape);
       return;
     }
     const Shape shape = call_shape(*op.output());
@@ -224,7 +225,8 @@ class Streamer {
     const int64_t behind = analysis_.timeline(op.output())->length - input.time.length + use.first;
     if (behind > 0) {  // these zeros must be due after the last call, since no call gives them
       input = buffers_.not_ending_early(builder, input);
-      input.lateness = text(op.describe(), " looks ahead: it pads the end of the clip, and a result reads that padding");
+      input.lateness =
+          text(op.describe(), " looks ahead: it pads the end of the clip, and a result reads that padding");
     }
     if (use.first < 0) input = buffers_.silenced(builder, input);
     input.delay += use.first;

@@ -7,6 +7,7 @@ import signal
 import subprocess
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import IO
 
 from .._core import Error
@@ -43,11 +44,17 @@ def fill_placeholders(words: Sequence[str], values: Mapping[str, object]) -> lis
     return [placeholder.sub(lambda match: str(values[match[1]]), word) for word in words]
 
 
-def start(words: Sequence[str], output: int, *inherited: int) -> subprocess.Popen[bytes]:
+def start(words: Sequence[str], output: int, *inherited: int, folder: Path | None = None) -> subprocess.Popen[bytes]:
     """Starts a process whose standard output and standard error both go to the descriptor `output`."""
     try:
         return subprocess.Popen(
-            words, stdin=subprocess.DEVNULL, stdout=output, stderr=output, pass_fds=inherited, start_new_session=True
+            words,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            pass_fds=inherited,
+            start_new_session=True,
+            cwd=folder,
         )
     except (OSError, ValueError) as error:
         raise Error(f"cannot run {quoted(words[0])}: {getattr(error, 'strerror', error)}") from None
@@ -61,9 +68,9 @@ def stop(process: subprocess.Popen[bytes]) -> None:
         process.wait()
 
 
-def run_to_end(words: Sequence[str], output: int, timeout: float) -> int | None:
+def run_to_end(words: Sequence[str], output: int, timeout: float, folder: Path | None = None) -> int | None:
     """The exit status of a command, or None if it had to be killed at the timeout."""
-    process = start(words, output)
+    process = start(words, output, folder=folder)
     try:
         return process.wait(timeout)
     except subprocess.TimeoutExpired:

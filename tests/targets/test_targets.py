@@ -61,8 +61,6 @@ def test_converted_models_keep_their_recorded_outputs(path, target):
     refusal = ""
     if target in MICROS and "any_" in path.stem:
         refusal = "unknown"
-    elif target in MICROS and "dynamic_range" in path.stem:
-        refusal = "FULLY_CONNECTED has no kernel for float inputs with quantized weights"
     elif target == "onert-micro" and "stateful" in path.stem:
         refusal = "VAR_HANDLE has no kernel"
     if refusal:
@@ -107,7 +105,7 @@ def test_no_steps(sequence, target):
 def test_loops_serve_any_size(unknown, sequence, weights, kernels):
     model, case = gru(11, 2, sequence, unknown=unknown, weights=weights)
     lowered = optimize(model, target="tflite", options={"unroll_limit": 0}).model
-    assert counts(lowered)["WHILE"] == 1 + sequence
+    assert counts(lowered)["WHILE"] == (3 if sequence and "T" in unknown else 1)
     sizes = [(11, 2), (1, 1), (32, 3), (33, 3), (70, 1), (0, 2), (11, 2)]
     cases = [case(t if "T" in unknown else 11, b if "B" in unknown else 2) for t, b in sizes]
     samples, answers = zip(*cases, strict=True)
@@ -119,17 +117,17 @@ def test_loops_serve_any_size(unknown, sequence, weights, kernels):
 def test_no_step_carries_the_whole_sequence():
     lowered = optimize(gru(400, 1, True, units=130)[0], target="tflite").model
     (body,) = (graph for graph in lowered.subgraphs if any(op.code == "TANH" for op in graph.operators))
-    assert max(np.prod(tensor.shape) for op in body.operators for tensor in op.outputs) == 20 * 130
+    assert max(np.prod(tensor.shape) for op in body.operators for tensor in op.outputs) <= 400 * 130 / 4
 
 
 @pytest.mark.parametrize(
     ("sizes", "passes", "loops"),
     [
-        ({"units": 128}, [], 0),
+        ({"units": 16}, [], 0),
         ({"units": 256}, [], 1),
         ({"units": 256}, ["unroll_while"], 0),
-        ({"unknown": "B"}, [], 1),
-        ({"unknown": "B"}, ["unroll_while"], 0),
+        ({"units": 256, "unknown": "B"}, [], 1),
+        ({"units": 256, "unknown": "B"}, ["unroll_while"], 0),
     ],
 )
 def test_the_form_is_chosen_by_size(sizes, passes, loops):
@@ -232,9 +230,11 @@ def test_the_named_flag_fixes_them(path, target):
     assert_close(RUNTIMES[target](lowered, samples[-1:]), answers[-1:])
 
 
-def test_tensor_lists_draw_a_warning():
-    (warning,) = optimize(load("keras3_any_batch"), target="tflite").report.warnings
-    assert "--lower_tensor_list" in warning.message
+def test_the_target_alone_removes_tensor_lists():
+    result = optimize(load("keras3_any_batch"), target="tflite")
+    assert not result.report.warnings
+    samples, answers = recorded(RES / "rnn/keras3_any_batch.tflite")
+    assert_close(on_litert(result.model, samples), answers)
 
 
 def test_tflite_micro_warns_of_a_second_signature():

@@ -49,7 +49,8 @@ class Arithmetic {
   virtual Tensor* output(Tensor* states) { return states; }
 
   // x times the transposed weights of `gates`, plus their bias. The result is [rows, gates.count * units], where the
-  // rows are all of x's leading axes. Every step calls this, so its constants should be made once.
+  // rows are all of x's leading axes, which it may also keep apart. Every step calls this, so its constants should be
+  // made once.
   virtual Tensor* matmul(Side side, Gates gates, Tensor* x) = 0;
   // ADD, SUB or MUL.
   virtual Tensor* binary(Signal result, OpCode code, Tensor* a, Tensor* b) = 0;

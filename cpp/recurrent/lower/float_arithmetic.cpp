@@ -23,7 +23,8 @@ class FloatArithmetic final : public Arithmetic {
     const bool is_at_hand = x == whole_product_.first;
     if (!style_.whole_matrices || (gates.first > 0 && !is_at_hand)) return fully_connected(side, gates, x);
     if (gates.first == 0) whole_product_ = {x, fully_connected(side, {0, layer_.gates()}, x)};
-    return builder_.slice(whole_product_.second, 1, gates.first * layer_.units(), gates.count * layer_.units());
+    Tensor* product = whole_product_.second;
+    return builder_.slice(product, product->rank() - 1, gates.first * layer_.units(), gates.count * layer_.units());
   }
 
   Tensor* binary(Signal, OpCode code, Tensor* a, Tensor* b) override { return builder_.op(code, {a, b}); }
@@ -78,7 +79,7 @@ class FloatArithmetic final : public Arithmetic {
     const bool is_hybrid = weights->type == TensorType::INT8;
     return folded(builder_,
                   builder_.op(FULLY_CONNECTED, {x, weights, bias},
-                              {{"keep_num_dims", style_.keeps_dimensions && x->rank() == 2},
+                              {{"keep_num_dims", style_.keeps_dimensions},
                                {"asymmetric_quantize_inputs", is_hybrid && layer_.asymmetric_quantize_inputs}}));
   }
 

@@ -12,6 +12,7 @@ py::object measure(const Model& model, const std::string& target) {
 }
 
 const RegisterBindings kBindings([](py::module_& m) {
+  m.def("has_arena", [](const std::string& target) { return find_target(target).arena != nullptr; }, "target"_a);
   m.def("footprint", measure, "model"_a, "target"_a, "The file's bytes and the arena's on 32 and 64 bits, or None.");
 });
 

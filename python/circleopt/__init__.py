@@ -36,6 +36,8 @@ if TYPE_CHECKING:
     from ._model.streaming import Streaming as Streaming
     from ._model.streaming import get_streaming as get_streaming
     from ._optimize.memory import Footprint as Footprint
+    from ._optimize.memory import MemoryLimitError as MemoryLimitError
+    from ._optimize.memory import MemoryReport as MemoryReport
     from ._optimize.memory import footprint as footprint
     from ._optimize.optimizer import Result as Result
     from ._optimize.optimizer import optimize as optimize
@@ -71,6 +73,8 @@ _MODULES = {
     "Footprint": "_optimize.memory",
     "Interpreter": "_run.interpreter",
     "Match": "_optimize.python_passes",
+    "MemoryLimitError": "_optimize.memory",
+    "MemoryReport": "_optimize.memory",
     "PassContext": "_optimize.python_passes",
     "PassError": "_optimize.python_passes",
     "Reduction": "reduction",

@@ -6,6 +6,7 @@
 // tables, and not the tensors, decide how large the arena must be.
 #include "targets/memory/arena.h"
 
+#include <algorithm>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -28,6 +29,7 @@ constexpr StructSize kAllocationInfo = {32, 24};
 constexpr StructSize kScratchRequest = {16, 12};
 constexpr int64_t kPlannerBytesPerBuffer = 40;
 constexpr int64_t kSpareScratchRequests = 12;
+constexpr int64_t kMaxPackedPairs = 1 << 20;
 
 int64_t aligned(int64_t bytes, int64_t alignment = kAlignment) {
   return (bytes + alignment - 1) / alignment * alignment;
@@ -95,6 +97,30 @@ class Schedule {
   std::vector<LiveBuffer> scratch_, buffers_;
 };
 
+// The bytes that the runtime's greedy planner would need. Packing takes time for each pair of buffers that are alive
+// together, so a layer that is unrolled for thousands of steps gets the lower bound: the most that is alive at once.
+// There the records of its tensors take far more than the gaps between them.
+int64_t planned_bytes(const std::vector<LiveBuffer>& buffers, int64_t alignment) {
+  std::vector<std::pair<int64_t, int64_t>> changes;  // a step, and the bytes that come or go
+  for (const auto& [bytes, lifetime] : buffers) {
+    if (bytes == 0 || lifetime.empty()) continue;
+    changes.emplace_back(lifetime.first, aligned(bytes, alignment));
+    changes.emplace_back(lifetime.last + 1, -aligned(bytes, alignment));
+  }
+  std::sort(changes.begin(), changes.end());
+  int64_t alive = 0;
+  int64_t pairs = 0;
+  int64_t total = 0;
+  int64_t peak = 0;
+  for (const auto& [step, bytes] : changes) {
+    alive += bytes > 0 ? 1 : -1;
+    pairs += bytes > 0 ? alive : 0;
+    total += bytes;
+    peak = std::max(peak, total);
+  }
+  return pairs > kMaxPackedPairs ? peak : pack_by_size(buffers, alignment).bytes;
+}
+
 // The records and the kernels' data, which are allocated before the plan is made.
 int64_t persistent_bytes(const Model& model, int pointer_bytes) {
   int64_t bytes = kAllocators(pointer_bytes);
@@ -155,14 +181,14 @@ int64_t tflite_micro_arena(const Model& model, int pointer_bytes) {
   const int64_t preparing = requests + preparation_bytes(model, pointer_bytes);
   const int64_t planning =
       requests + records * kAllocationInfo(pointer_bytes) + std::ssize(schedule.buffers()) * kPlannerBytesPerBuffer;
-  const int64_t running = pack_by_size(schedule.buffers(), kAlignment).bytes + port_bytes(model.main(), pointer_bytes);
+  const int64_t running = planned_bytes(schedule.buffers(), kAlignment) + port_bytes(model.main(), pointer_bytes);
   const int64_t handles = schedule.scratch_count() * pointer_bytes;
   return aligned(persistent_bytes(model, pointer_bytes) + handles + std::max({preparing, planning, running}));
 }
 
 int64_t live_tensor_bytes(const Model& model, int pointer_bytes) {
   const Schedule schedule(model, [](const Op&) { return std::vector<int64_t>{}; });
-  return pack_by_size(schedule.buffers(), 2 * pointer_bytes).bytes;
+  return planned_bytes(schedule.buffers(), 2 * pointer_bytes);
 }
 
 }  // namespace circleopt

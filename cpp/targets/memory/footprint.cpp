@@ -1,18 +1,20 @@
 #include "targets/memory/footprint.h"
 
-#include <algorithm>
-
 #include "format/format.h"
+#include "targets/versions.h"
 
 namespace circleopt {
 
 std::optional<Footprint> footprint(const Model& model, const Target& target) {
   if (!target.arena) return std::nullopt;
   // The two dialects take the same room, and a model that is not lowered yet may fit only its own.
-  const std::vector<Op*> ops = model.main().ops();
-  const bool fits = std::all_of(ops.begin(), ops.end(), [&](const Op* op) { return holds(target.dialect, op->code); });
+  bool fits = true;
+  for (const Graph* graph : model.graphs())
+    for (const Op* op = graph->first(); op; op = op->next()) fits &= holds(target.dialect, op->code);
+  const std::unique_ptr<Model> as_saved = model.clone();
+  assign_versions(*as_saved);
   int64_t file_bytes = 0;
-  for (const Bytes& piece : write_model(model, fits ? target.dialect : model.dialect)) file_bytes += piece.size();
+  for (const Bytes& piece : write_model(*as_saved, fits ? target.dialect : model.dialect)) file_bytes += piece.size();
   return Footprint{file_bytes, target.arena(model, 4), target.arena(model, 8)};
 }
 

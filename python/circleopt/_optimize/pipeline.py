@@ -68,6 +68,12 @@ class Pipeline:
             [name for name in self.passes if name not in gone], self.level, options, self.target, self.excluded
         )
 
+    def with_settings(self, settings: Mapping[str, object]) -> Pipeline:
+        """The same pipeline with more settings. A pass's name with True adds that pass."""
+        added = [name for name, value in settings.items() if value is True]
+        options = {**self.options, **{name: value for name, value in settings.items() if name not in added}}
+        return Pipeline([*self.passes, *added], self.level, options, self.target, self.excluded)
+
     def _unused_options(self) -> list[Event]:
         if self.target not in (None, "circle"):  # lowering may use any pass
             return []

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from .._compare.comparison import Comparison
+    from .memory import MemoryReport
 
 _EFFECT_NOTES = {
     "changes_values": "changes values",
@@ -64,6 +65,9 @@ class Event:
 
 class Report:
     """`str(report)` tells all of it. `operators` and `subgraphs` are counts before and after."""
+
+    memory: MemoryReport | None = None
+    """The file and the arena before and after, if the target is a microcontroller."""
 
     def __init__(
         self, events: Iterable[Event], operators: tuple[int, int], subgraphs: tuple[int, int], effects: dict[str, str]
@@ -127,12 +131,15 @@ class Report:
             "effects": self.effects,
             "operators": dict(zip(("before", "after"), self.operators, strict=True)),
             "subgraphs": dict(zip(("before", "after"), self.subgraphs, strict=True)),
+            "memory": self.memory.to_dict() if self.memory else None,
             "verification": self.comparison.to_dict() if self.comparison is not None else None,
         }
 
     def __str__(self) -> str:
         lines = [*self.change_lines(), *map(str, self.declined), *(f"warning: {event}" for event in self.warnings)]
         lines += self.count_lines()
+        if self.memory:
+            lines += self.memory.lines()
         if self.comparison is not None:
             lines.append(self.verdict())
         return "\n".join(lines)

@@ -14,6 +14,8 @@ import warnings
 
 from .. import _core
 from .._core import Error
+from .._optimize.memory import Budget
+from .._optimize.optimizer import apply_within
 from .._optimize.pass_flags import add_pass_flags, excluded_passes, selected_passes
 from .._optimize.pipeline import TARGETS, Pipeline
 from .._optimize.report import count_line
@@ -35,6 +37,7 @@ def add_arguments(parser: Parser) -> None:
     add("output", metavar="OUT", nargs="?", help="the file to write")
     add("-O1", "--O1", action="store_true", help="all passes that are safe to deploy (marked * below)")
     add("--target", help=f"what will run OUT: {', '.join(TARGETS)} (default: by OUT's suffix)")
+    parser.add_memory_limits()
     add("--verify", action="store_true", help="run both models, and write nothing if values differ")
     parser.add_samples("inputs for --verify")
     parser.add_tolerance()
@@ -74,8 +77,8 @@ def run(args: Namespace) -> int:
 
     original = _core.load(args.input)
     size_before = os.path.getsize(args.input)
-    model = original.copy() if args.verify else original
-    report = pipeline.apply(model)
+    budget = Budget(args.arena_limit, args.flash_limit)
+    model, report, pipeline = apply_within(pipeline, original, budget, may_edit=not args.verify, file_bytes=size_before)
     failure = None
     content = None
     if args.strict and report.declined_loops:
@@ -126,5 +129,7 @@ def _show(args: Namespace, report: Report, sizes: tuple[int, int] | None, failur
     print_lines(report.count_lines())
     if sizes:
         print(count_line("bytes", *sizes))
+    if report.memory:
+        print_lines(report.memory.lines(with_file=False))
     if report.comparison is not None and not failure:
         print(paint(report.verdict(), "green" if report.comparison.ok else "yellow"))

@@ -62,6 +62,15 @@ class Parser(FlagParser):
             "--timeout", type=float, metavar="SECONDS", help="the time after which a runtime has hung (default: 60)"
         )
 
+    def add_memory_limits(self) -> None:
+        for flag, what in ("--arena_limit", "the arena on a 32-bit device"), ("--flash_limit", "the file"):
+            self.add_argument(
+                flag,
+                type=_byte_count,
+                metavar="BYTES",
+                help=f"choose a form in which {what} takes at most this much, or fail; 64K is 65,536",
+            )
+
     def parse(self) -> argparse.Namespace:
         args = super().parse()
         for assignment in args.limit:
@@ -83,13 +92,25 @@ def at_least(least: int) -> Callable[[str], int]:
     return integer
 
 
+def _amount(word: str) -> int:
+    """A whole number, which may end in K, M, G or T. Anything else is a ValueError."""
+    unit = _UNITS.get(word[-1:].upper(), 1)
+    return int(word[:-1] if unit > 1 else word) * unit
+
+
+def _byte_count(word: str) -> int:
+    try:
+        return _amount(word.upper().removesuffix("IB").removesuffix("B"))
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"takes a number of bytes, such as 20000 or 64K, not {word!r}") from None
+
+
 def _set_limit(assignment: str) -> None:
     name, _, amount = assignment.partition("=")
     name = name.replace("-", "_")
     if name not in limits.names:
         raise Error(f"there is no limit '{name}'; the limits are {', '.join(limits.names)}")
-    unit = _UNITS.get(amount[-1:].upper(), 1)
     try:
-        setattr(limits, name, int(amount[:-1] if unit > 1 else amount) * unit)
+        setattr(limits, name, _amount(amount))
     except ValueError:
         raise Error(f"--limit takes NAME=N with a whole number, not '{assignment}'") from None

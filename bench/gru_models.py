@@ -14,7 +14,7 @@ class Sizes(NamedTuple):
 
     @property
     def operations(self) -> int:
-        """Of the two products; the activations count for nothing."""
+        """Of the two matmuls; the activations count for nothing."""
         return 2 * self.steps * self.batch * 3 * self.units * (self.inputs + self.units)
 
     def __str__(self) -> str:

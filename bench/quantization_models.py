@@ -75,7 +75,7 @@ MODELS = {
 
 
 def build(name):
-    """Keras starts with zero biases and idle normalizations, which would flatter any quantizer."""
+    """Keras starts with zero biases and normalizations that do nothing, which would flatter any quantizer."""
     shape, body = MODELS[name]
     keras.utils.set_random_seed(0)
     x = keras.Input(shape, batch_size=1)

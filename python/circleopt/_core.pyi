@@ -14,8 +14,11 @@ _Operand: TypeAlias = Tensor | ArrayLike
 _Dims: TypeAlias = Sequence[int | None]
 _Like: TypeAlias = Tensor | TensorSpec
 
-class Error(Exception): ...
-class OutOfMemory(Error, MemoryError): ...
+class Error(Exception):
+    """The base of all of circleopt's errors. The message names the cause in one line."""
+
+class OutOfMemory(Error, MemoryError):
+    """An allocation failed."""
 
 class TargetError(Error):
     """The target cannot run the model, even after lowering."""
@@ -24,13 +27,22 @@ class TargetError(Error):
     """What is in the way, and why lowering it failed."""
 
 class Limits:
+    """Bounds on what a file may ask for. Assign to an attribute of `circleopt.limits` to change one."""
+
     names: ClassVar[tuple[str, ...]]
+    """The names of all limits."""
     subgraph_depth: int
+    """How deeply subgraphs may call each other."""
     recipe_depth: int
+    """How deeply a recipe's messages may nest."""
     rank: int
+    """The dimensions of one tensor."""
     tensor_bytes: int
+    """The size of one tensor that must be allocated."""
     memory_bytes: int
+    """All the memory of one interpreter, or the constants of one recipe."""
     loop_iterations: int
+    """The iterations of all loops and calls in one run, and the items of a tensor list."""
 
 limits: Limits
 
@@ -44,6 +56,7 @@ def write_contents(path: _Path, contents: bytes, /) -> None: ...
 # Models
 
 class Quantization:
+    """real = scale * (stored - zero_point), for a whole tensor or for each channel along `axis`."""
     def __init__(
         self,
         scale: Sequence[float] | _Array,
@@ -53,138 +66,220 @@ class Quantization:
         max: Sequence[float] | _Array = (),
     ) -> None: ...
     @property
-    def scale(self) -> list[float]: ...
+    def scale(self) -> list[float]:
+        """One scale, or one for each channel."""
     @property
-    def zero_point(self) -> list[int]: ...
+    def zero_point(self) -> list[int]:
+        """The stored value that stands for 0, for each scale."""
     @property
-    def axis(self) -> int: ...
+    def axis(self) -> int:
+        """The dimension of the channels, if there are several scales."""
     @property
-    def min(self) -> list[float]: ...
+    def min(self) -> list[float]:
+        """The lower ends of the calibrated ranges, if the file has them."""
     @property
-    def max(self) -> list[float]: ...
+    def max(self) -> list[float]:
+        """The upper ends of the calibrated ranges, if the file has them."""
 
 class Tensor:
+    """A value in a subgraph: an input, a constant, or an operator's result."""
+
     name: str
+    """Its name, which need not be unique."""
     type: str
+    """The schema's name of its element type, such as "FLOAT32". A constant's cannot be changed."""
     shape: tuple[int, ...]
+    """Its dimensions, with -1 for an unknown one. A constant's cannot be changed."""
     quantization: Quantization | None
+    """Its scales and zero points, if it has any."""
     @property
-    def subgraph(self) -> Subgraph: ...
+    def subgraph(self) -> Subgraph:
+        """The subgraph that it belongs to."""
     @property
-    def id(self) -> int: ...
+    def id(self) -> int:
+        """A small number that is unique in its subgraph. It is not the tensor's index in the file."""
     @property
-    def dtype(self) -> np.dtype[Any]: ...
+    def dtype(self) -> np.dtype[Any]:
+        """The NumPy type of the arrays that stand for it."""
     @property
-    def default_shape(self) -> tuple[int, ...]: ...
+    def default_shape(self) -> tuple[int, ...]:
+        """The shape that the file stores, which has a placeholder size for each unknown dimension."""
     @property
-    def producer(self) -> Operator | None: ...
+    def producer(self) -> Operator | None:
+        """The operator that computes it, or None for an input or a constant."""
     @property
-    def uses(self) -> list[tuple[Operator, int]]: ...
+    def uses(self) -> list[tuple[Operator, int]]:
+        """Each operator that consumes it, with the position of the operand."""
     @property
-    def is_input(self) -> bool: ...
+    def is_input(self) -> bool:
+        """Whether it is an input of its subgraph."""
     @property
-    def is_output(self) -> bool: ...
+    def is_output(self) -> bool:
+        """Whether it is an output of its subgraph."""
     @property
-    def is_constant(self) -> bool: ...
+    def is_constant(self) -> bool:
+        """Whether the model stores its elements."""
     @property
-    def is_erased(self) -> bool: ...
+    def is_erased(self) -> bool:
+        """Whether it has been removed. It can still be read, but not used."""
     @property
-    def is_ranked(self) -> bool: ...
+    def is_ranked(self) -> bool:
+        """Whether its number of dimensions is known. If not, `shape` is empty."""
     @property
-    def is_variable(self) -> bool: ...
+    def is_variable(self) -> bool:
+        """Whether it holds an operator's state from call to call."""
     @property
-    def is_quantized(self) -> bool: ...
+    def is_quantized(self) -> bool:
+        """Whether it holds integers that stand for real values."""
     @property
-    def is_sparse(self) -> bool: ...
+    def is_sparse(self) -> bool:
+        """Whether it is a constant in a sparse format."""
     @property
-    def stored_bytes(self) -> int: ...
-    def numpy(self) -> _Array: ...
-    def replace_with(self, value: Tensor) -> None: ...
+    def stored_bytes(self) -> int:
+        """The size of its data in the file, or 0 if it is not a constant."""
+    def numpy(self) -> _Array:
+        """A constant's elements, as a read-only view. A sparse one is made dense."""
+    def replace_with(self, value: Tensor) -> None:
+        """Makes every consumer read `value` instead. An output keeps its name and its position."""
 
 class Operator:
+    """A code, operands, and options named as in the schema."""
     @property
-    def subgraph(self) -> Subgraph: ...
+    def subgraph(self) -> Subgraph:
+        """The subgraph that it belongs to."""
     @property
-    def id(self) -> int: ...
+    def id(self) -> int:
+        """A small number that is unique in its subgraph. It is not the operator's position."""
     @property
-    def code(self) -> str: ...
+    def code(self) -> str:
+        """The schema's name of the operator, such as "ADD", or "CUSTOM(Erf)" for a custom one."""
     @property
-    def version(self) -> int: ...
+    def version(self) -> int:
+        """The version in the file, or 0 if saving will derive it from the types and options."""
     @property
-    def inputs(self) -> list[Tensor | None]: ...
+    def inputs(self) -> list[Tensor | None]:
+        """Its operands, with None for an optional one that is absent."""
     @property
-    def outputs(self) -> list[Tensor]: ...
+    def outputs(self) -> list[Tensor]:
+        """Its results."""
     @property
-    def output(self) -> Tensor: ...
+    def output(self) -> Tensor:
+        """Its first result."""
     @property
-    def callees(self) -> list[Subgraph]: ...
+    def callees(self) -> list[Subgraph]:
+        """The subgraphs that it calls, such as a WHILE's condition and body."""
     @property
-    def options(self) -> Mapping[str, Any]: ...
+    def options(self) -> Mapping[str, Any]:
+        """Its options by the schema's names, read-only. An enum is the name of its value."""
     @property
-    def custom_options(self) -> bytes: ...
+    def custom_options(self) -> bytes:
+        """The options of a custom operator, usually a FlexBuffer."""
     @property
-    def is_erased(self) -> bool: ...
+    def is_erased(self) -> bool:
+        """Whether it has been removed. It can still be read, but not edited."""
     @property
-    def has_side_effects(self) -> bool: ...
-    def set_input(self, index: int, tensor: Tensor | None) -> None: ...
-    def set_options(self, **options: object) -> None: ...
-    def reset_version(self) -> None: ...
-    def erase(self) -> None: ...
+    def has_side_effects(self) -> bool:
+        """Whether it may write state or is unknown, so that it must run even if its results are unused."""
+    def set_input(self, index: int, tensor: Tensor | None) -> None:
+        """Replaces one operand. None makes it absent."""
+    def set_options(self, **options: object) -> None:
+        """Changes the named options, and keeps the others."""
+    def reset_version(self) -> None:
+        """Makes saving derive the version from the operator's types and options."""
+    def erase(self) -> None:
+        """Removes it. It is an Error if a result is still in use."""
 
 class Subgraph:
+    """Operators in the order in which they run. Its lists are snapshots, so it may be edited during a walk."""
+
     name: str
+    """Its name, which need not be unique."""
     inputs: list[Tensor]
+    """Its inputs in order. Signatures follow an assignment."""
     outputs: list[Tensor]
+    """Its outputs in order. Signatures follow an assignment."""
     @property
-    def model(self) -> Model: ...
+    def model(self) -> Model:
+        """The model that it belongs to."""
     @property
-    def index(self) -> int: ...
+    def index(self) -> int:
+        """Its position in `model.subgraphs`."""
     @property
-    def operators(self) -> list[Operator]: ...
+    def operators(self) -> list[Operator]:
+        """Its operators, in the order in which they run."""
     @property
-    def tensors(self) -> list[Tensor]: ...
-    def builder(self, before: Operator | None = None, stem: str = "") -> OpBuilder: ...
-    def remove_unused(self) -> None: ...
-    def extract(self) -> Model: ...
+    def tensors(self) -> list[Tensor]:
+        """All of its tensors, constants included."""
+    def builder(self, before: Operator | None = None, stem: str = "") -> OpBuilder:
+        """A builder that inserts before an operator, or at the end. New tensors are named after `stem`."""
+    def remove_unused(self) -> None:
+        """Erases the operators and tensors that no output needs."""
+    def extract(self) -> Model:
+        """A copy, as a model of its own."""
 
 class Signature:
+    """An entry point: a subgraph, with names for its inputs and outputs."""
     def __init__(self, key: str, subgraph: Subgraph, inputs: dict[str, Tensor], outputs: dict[str, Tensor]) -> None: ...
     @property
-    def key(self) -> str: ...
+    def key(self) -> str:
+        """The name by which callers choose it, such as "serving_default"."""
     @property
-    def subgraph(self) -> Subgraph: ...
+    def subgraph(self) -> Subgraph:
+        """The subgraph that it runs."""
     @property
-    def inputs(self) -> Mapping[str, Tensor]: ...
+    def inputs(self) -> Mapping[str, Tensor]:
+        """The subgraph's inputs, by the names that callers use."""
     @property
-    def outputs(self) -> Mapping[str, Tensor]: ...
+    def outputs(self) -> Mapping[str, Tensor]:
+        """The subgraph's outputs, by the names that callers use."""
 
 class Model:
+    """A Circle or TFLite model. `Model()` is an empty one, and `print(model)` shows the whole graph."""
+
     description: str
+    """Free text, which usually names the converter."""
     signatures: list[Signature]
+    """Its entry points. Assign a new list to change them."""
     def __init__(self) -> None: ...
     @property
-    def format(self) -> str: ...
+    def format(self) -> str:
+        """ "circle" or "tflite": the format that it came from, unless it now has an operator of Circle only."""
     @property
-    def subgraphs(self) -> list[Subgraph]: ...
+    def subgraphs(self) -> list[Subgraph]:
+        """All subgraphs, with the main one first."""
     @property
-    def main(self) -> Subgraph: ...
+    def main(self) -> Subgraph:
+        """Subgraph 0, which runs unless a signature is named."""
     @property
-    def inputs(self) -> list[Tensor]: ...
+    def inputs(self) -> list[Tensor]:
+        """The inputs of the main subgraph."""
     @property
-    def outputs(self) -> list[Tensor]: ...
+    def outputs(self) -> list[Tensor]:
+        """The outputs of the main subgraph."""
     @property
-    def operators(self) -> list[Operator]: ...
+    def operators(self) -> list[Operator]:
+        """The operators of all subgraphs."""
     @property
-    def metadata(self) -> Mapping[str, bytes]: ...
-    def set_metadata(self, name: str, data: bytes | None) -> None: ...
-    def add_subgraph(self, name: str = "") -> Subgraph: ...
-    def infer_shapes(self) -> None: ...
-    def validate(self) -> None: ...
-    def copy(self) -> Model: ...
-    def save(self, path: _Path, format: str | None = None) -> int: ...
-    def to_bytes(self, format: str | None = None) -> bytes: ...
+    def metadata(self) -> Mapping[str, bytes]:
+        """The file's metadata entries by name, read-only."""
+    def set_metadata(self, name: str, data: bytes | None) -> None:
+        """Adds or replaces a metadata entry. None removes it."""
+    def add_subgraph(self, name: str = "") -> Subgraph:
+        """Appends an empty subgraph."""
+    def infer_shapes(self) -> None:
+        """Brings the shapes up to date after edits."""
+    def validate(self) -> None:
+        """Raises an Error if edits have left it malformed, as by a cycle."""
+    def copy(self) -> Model:
+        """An independent model that shares this one's weights."""
+    def save(self, path: _Path, format: str | None = None) -> int:
+        """Writes the file atomically, and returns its size. The suffix chooses the format, unless one is given."""
+    def to_bytes(self, format: str | None = None) -> bytes:
+        """The file, as "circle" or "tflite"; by default, `self.format`."""
 
-def load(source: _Path | bytes | bytearray | memoryview) -> Model: ...
+def load(source: _Path | bytes | bytearray | memoryview) -> Model:
+    """Reads a Circle or TFLite model from a path or from bytes."""
+
 def format_of_path(path: _Path, /) -> str: ...
 def share_equal_data(model: Model, /) -> None: ...
 
@@ -201,37 +296,48 @@ def check_rules(
 class Interpreter:
     def __init__(self, model: Model, threads: int = 1, variant: str | None = None) -> None: ...
     @property
-    def model(self) -> Model: ...
-    def run(self, inputs: _Sample, signature: str | None = None) -> list[_Array]: ...
+    def model(self) -> Model:
+        """The copy of the model that it runs."""
+    def run(self, inputs: _Sample, signature: str | None = None) -> list[_Array]:
+        """The outputs, as new arrays in the subgraph's order. `inputs` is a list, a dict by name, or one array."""
     def trace(
         self,
         inputs: _Sample,
         observer: Callable[[Tensor, _Array], object],
         signature: str | None = None,
         tensors: Sequence[Tensor] | None = None,
-    ) -> list[_Array]: ...
-    def profile(self, inputs: _Sample, signature: str | None = None) -> dict[Operator, tuple[float, int]]: ...
-    def reset(self) -> None: ...
+    ) -> list[_Array]:
+        """Like `run`, and calls `observer(tensor, array)` for each result in any subgraph, or for `tensors`."""
+    def profile(self, inputs: _Sample, signature: str | None = None) -> dict[Operator, tuple[float, int]]:
+        """Runs once, and returns the seconds and the number of calls of each operator."""
+    def reset(self) -> None:
+        """Forgets the state that the model keeps from call to call."""
 
 def add_rounding_noise(interpreter: Interpreter, seed: int, /) -> None: ...
 
 # Building and rewriting
 
 class TensorSpec:
+    """The type, shape and quantization of a new operator's result, where its operands do not determine them."""
     def __init__(
         self, dtype: DTypeLike, shape: _Dims | None = None, quantization: Quantization | None = None, name: str = ""
     ) -> None: ...
 
 class OpBuilder:
+    """Adds operators to a subgraph, with their shapes inferred. A number or an array becomes a constant."""
     @property
-    def subgraph(self) -> Subgraph: ...
+    def subgraph(self) -> Subgraph:
+        """The subgraph that it adds to."""
     def input(
         self, name: str, shape: _Dims, dtype: DTypeLike = "float32", quantization: Quantization | None = None
-    ) -> Tensor: ...
+    ) -> Tensor:
+        """Appends an input. None or -1 is an unknown dimension."""
     def constant(
         self, array: ArrayLike, dtype: DTypeLike | None = None, quantization: Quantization | None = None, name: str = ""
-    ) -> Tensor: ...
-    def op(self, code: str, *inputs: _Operand | None, like: _Like | None = None, **options: object) -> Tensor: ...
+    ) -> Tensor:
+        """A copy of the array. Unless `dtype` is given, floats become float32 and Python's integers int32."""
+    def op(self, code: str, *inputs: _Operand | None, like: _Like | None = None, **options: object) -> Tensor:
+        """Adds an operator with one result, which takes its type and quantization from `like` if given."""
     def op_n(
         self,
         code: str,
@@ -240,31 +346,49 @@ class OpBuilder:
         callees: Sequence[Subgraph] = (),
         custom_options: bytes = b"",
         **options: object,
-    ) -> list[Tensor]: ...
+    ) -> list[Tensor]:
+        """Adds an operator with several results. `outputs` is their number, or what each is like."""
     def copy(
         self,
         operator: Operator,
         *inputs: _Operand | None,
         outputs: int | Sequence[_Like] | None = None,
         **options: object,
-    ) -> list[Tensor]: ...
-    def identity(self, x: _Operand) -> Tensor: ...
-    def reshape(self, x: _Operand, shape: _Dims) -> Tensor: ...
-    def transpose(self, x: _Operand, order: Sequence[int]) -> Tensor: ...
-    def slice(self, x: _Operand, axis: int, begin: int, size: int) -> Tensor: ...
-    def concat(self, parts: Iterable[_Operand], axis: int) -> Tensor: ...
-    def split(self, x: _Operand, axis: int, parts: int) -> list[Tensor]: ...
-    def dim(self, x: _Operand, axis: int) -> Tensor: ...
-    def replace(self, old: Tensor, value: Tensor) -> None: ...
-    def warn(self, message: str) -> None: ...
+    ) -> list[Tensor]:
+        """Adds an operator like the given one, on other inputs. `options` replace those of the same name."""
+    def identity(self, x: _Operand) -> Tensor:
+        """A new tensor with the value of `x`."""
+    def reshape(self, x: _Operand, shape: _Dims) -> Tensor:
+        """`x` in another shape. None or -1 is the dimension that takes the rest."""
+    def transpose(self, x: _Operand, order: Sequence[int]) -> Tensor:
+        """`x` with its axes in this order."""
+    def slice(self, x: _Operand, axis: int, begin: int, size: int) -> Tensor:
+        """`size` elements of `x` along an axis, from `begin`."""
+    def concat(self, parts: Iterable[_Operand], axis: int) -> Tensor:
+        """The parts joined along an axis."""
+    def split(self, x: _Operand, axis: int, parts: int) -> list[Tensor]:
+        """`x` in equal parts along an axis."""
+    def dim(self, x: _Operand, axis: int) -> Tensor:
+        """The size of an axis, as INT32 of shape [1]: a constant if it is known, and else taken from SHAPE."""
+    def replace(self, old: Tensor, value: Tensor) -> None:
+        """In a rule, replaces a tensor other than the root's result."""
+    def warn(self, message: str) -> None:
+        """In a rule, adds a warning to the report."""
 
 class Pattern:
-    def named(self, name: str) -> Pattern: ...
-    def where(self, holds: Callable[[Tensor], object]) -> Pattern: ...
-    def or_absent(self) -> Pattern: ...
-    def with_activation(self) -> Pattern: ...
-    def with_quantized(self) -> Pattern: ...
-    def shared(self) -> Pattern: ...
+    """What a rule matches. The functions of `circleopt.pattern` make one, and each method returns a new one."""
+    def named(self, name: str) -> Pattern:
+        """Captures the tensor as `match[name]`."""
+    def where(self, holds: Callable[[Tensor], object]) -> Pattern:
+        """Matches only if `holds(tensor)` is true."""
+    def or_absent(self) -> Pattern:
+        """Also matches an optional operand that is absent."""
+    def with_activation(self) -> Pattern:
+        """Also matches an operator with a fused activation."""
+    def with_quantized(self) -> Pattern:
+        """Also matches an operator with quantized operands."""
+    def shared(self) -> Pattern:
+        """Also matches if the result has consumers outside the match."""
     @staticmethod
     def any(name: str, /) -> Pattern: ...
     @staticmethod
@@ -281,32 +405,46 @@ class Pattern:
 # Passes
 
 class Parameter:
+    """An option of a pass."""
     @property
-    def name(self) -> str: ...
+    def name(self) -> str:
+        """Its key in `options`, and its flag without the dashes."""
     @property
-    def value_name(self) -> str: ...
+    def value_name(self) -> str:
+        """What stands for its value in the help, or nothing if it is a switch."""
     @property
-    def default(self) -> str: ...
+    def default(self) -> str:
+        """Its default, as text."""
     @property
-    def help(self) -> str: ...
+    def help(self) -> str:
+        """What it does."""
     @property
-    def repeats(self) -> bool: ...
+    def repeats(self) -> bool:
+        """Whether it may be given several times."""
 
 class PassInfo:
+    """A pass, as the registry describes it."""
     @property
-    def name(self) -> str: ...
+    def name(self) -> str:
+        """Its name in `optimize`, and its flag without the dashes."""
     @property
-    def help(self) -> str: ...
+    def help(self) -> str:
+        """What it does."""
     @property
-    def effect(self) -> str: ...
+    def effect(self) -> str:
+        """ "keeps_values", "changes_values", "changes_interface" or "changes_state"."""
     @property
-    def stage(self) -> str: ...
+    def stage(self) -> str:
+        """The stage of the pipeline in which it runs, such as "simplify"."""
     @property
-    def in_o1(self) -> bool: ...
+    def in_o1(self) -> bool:
+        """Whether -O1 runs it."""
     @property
-    def parameters(self) -> list[Parameter]: ...
+    def parameters(self) -> list[Parameter]:
+        """Its options."""
     @property
-    def aliases(self) -> list[str]: ...
+    def aliases(self) -> list[str]:
+        """Its other names."""
     @property
     def guards(self) -> list[str]:
         """The cases in which -O1 alone holds the pass back. Naming the pass forces it."""
@@ -314,7 +452,9 @@ class PassInfo:
 class OptionValues:
     def set(self, name: str, text: str, /) -> None: ...
 
-def passes() -> list[PassInfo]: ...
+def passes() -> list[PassInfo]:
+    """Every registered pass, sorted by name."""
+
 def keep_until_exit(model: Model, /) -> None: ...
 def survey(model: Model) -> tuple[list[dict[str, Any]], dict[str, list[dict[str, Any]]]]: ...
 def has_arena(target: str) -> bool: ...

@@ -32,27 +32,34 @@ class RuleCheck:
     """The verdict on each rule of a file. It is true if all of them hold."""
 
     file: str
+    """The name of the rule file."""
     verdicts: list[Verdict]
+    """One for each rule, in the file's order."""
 
     @property
     def failed(self) -> list[Verdict]:
+        """The verdicts on the rules that do not hold."""
         return [verdict for verdict in self.verdicts if not verdict.ok]
 
     @property
     def ok(self) -> bool:
+        """Whether all rules hold."""
         return not self.failed
 
     @property
     def warnings(self) -> list[str]:
+        """A line for each rule that is probably mistaken, such as one that counts an unknown operator."""
         return [f"{_core.printable(self.file)}:{v.line}: {v.warning}" for v in self.verdicts if v.warning]
 
     def __bool__(self) -> bool:
         return self.ok
 
     def to_dict(self) -> dict[str, Any]:
+        """The verdicts as plain data, as `--json` prints them."""
         return {"ok": self.ok, "rules": [asdict(verdict) for verdict in self.verdicts]}
 
     def summary(self) -> str:
+        """One line that counts the rules that hold."""
         return f"rules that hold: {len(self.verdicts) - len(self.failed)} of {len(self.verdicts)}"
 
     def __repr__(self) -> str:

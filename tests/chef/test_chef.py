@@ -197,8 +197,8 @@ input: "n" output: "m"
 signature_def { signature_key: "go" inputs { name: "start" tensor: "n" } outputs { name: "end" tensor_index: 1 } }
 graph {
   operand { name: "i" type: INT32 shape { } }
-  operand { name: "most" type: INT32 shape { } filler { tag: "constant" arg: 100 } }
-  operation { type: "Less" input: ["i", "most"] output: "more" } input: "i" output: "more"
+  operand { name: "limit" type: INT32 shape { } filler { tag: "constant" arg: 100 } }
+  operation { type: "Less" input: ["i", "limit"] output: "more" } input: "i" output: "more"
 }
 graph {
   name: "body" operand { name: "i" type: INT32 shape { } }

@@ -221,7 +221,7 @@ def test_a_handle_cannot_be_made_up(source, cause):
 # Each would take minutes or more. Zeros that nobody writes to take no memory.
 LONG_WORK = {
     "loop": "circleopt.limits.loop_iterations = 1 << 60; model, inputs = endless_loop(), zeros(())",
-    "product": """
+    "matmul": """
         model = make(lambda b, x: b.op("FULLY_CONNECTED", x, b.constant(zeros((2048, 2048))), None), x=[65536, 2048])
         inputs, variant = zeros((65536, 2048)), "reference"
     """,

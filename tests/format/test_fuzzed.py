@@ -37,7 +37,7 @@ def test_a_missing_operand_is_not_folded():
 def test_any_operand_of_any_case_may_be_missing_or_surplus(folder):
     results = 0
     for recipe in sorted(folder.rglob("test.recipe")):
-        original, plan = build_recipe(recipe, 0)[0], read_case_flags(recipe.with_name("test.flags")).plan
+        original, plan = build_recipe(recipe, 0)[0], read_case_flags(recipe.with_name("test.flags")).pipeline
         for place, op in enumerate(original.operators[:40]):
             for slot in range(len(op.inputs) + 1):
                 model = original.copy()

@@ -11,8 +11,8 @@ SANITIZED = "asan" in os.environ.get("LD_PRELOAD", "")
 
 PRELUDE = """
 import os, resource, signal, sys
-for name, most in {caps}.items():
-    resource.setrlimit(getattr(resource, "RLIMIT_" + name), (most, most))
+for name, maximum in {caps}.items():
+    resource.setrlimit(getattr(resource, "RLIMIT_" + name), (maximum, maximum))
 import circleopt
 from circleopt.cli import main
 """

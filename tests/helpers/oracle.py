@@ -45,8 +45,8 @@ def draw(rng, shape, dtype="float32"):
         return np.asarray(rng.normal(size=shape), dtype)
     if dtype.kind == "b":
         return np.asarray(rng.random(shape) < 0.5)
-    most = 9 if dtype.itemsize > 2 else np.iinfo(dtype).max
-    return np.asarray(rng.integers(max(-most, np.iinfo(dtype).min), most, shape, endpoint=True), dtype)
+    maximum = 9 if dtype.itemsize > 2 else np.iinfo(dtype).max
+    return np.asarray(rng.integers(max(-maximum, np.iinfo(dtype).min), maximum, shape, endpoint=True), dtype)
 
 
 def escaped(array):

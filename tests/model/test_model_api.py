@@ -52,16 +52,16 @@ def test_models_and_results_pickle(res):
 def test_walking(res):
     model = circleopt.load(res / "models/keyword.tflite")
     loop = next(op for op in model.main.operators if op.code == "WHILE")
-    product = next(op for op in loop.callees[1].operators if op.code == "FULLY_CONNECTED")
-    assert product.options["fused_activation_function"] == "NONE"
-    assert product.options["keep_num_dims"] is False
-    assert product.output.producer is product
-    assert (product, 1) in product.inputs[1].uses
-    assert product.subgraph.model is model
+    matmul = next(op for op in loop.callees[1].operators if op.code == "FULLY_CONNECTED")
+    assert matmul.options["fused_activation_function"] == "NONE"
+    assert matmul.options["keep_num_dims"] is False
+    assert matmul.output.producer is matmul
+    assert (matmul, 1) in matmul.inputs[1].uses
+    assert matmul.subgraph.model is model
     assert model.signatures[0].inputs["x"] is model.inputs[0]
     assert "FLOAT32[1, 49, 40]" in repr(model)
     with pytest.raises(TypeError):
-        product.options["keep_num_dims"] = True
+        matmul.options["keep_num_dims"] = True
 
 
 def test_constants_are_read_only_views_that_outlive_the_model(res):

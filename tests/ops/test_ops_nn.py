@@ -1,4 +1,4 @@
-"""Products, convolutions, pools, activations and normalizations against LiteRT, over types and options."""
+"""Matmuls, convolutions, pools, activations and normalizations against LiteRT, over types and options."""
 
 import numpy as np
 import pytest

@@ -277,8 +277,8 @@ def damaged(rng, operand):
         return replace(operand, array=draw(rng, array.shape, rng.choice(["float32", "int64", "bool", "uint8"])))
     if array.dtype.kind != "i":
         return operand
-    most = np.iinfo(array.dtype).max
-    extremes = rng.choice([-most - 1, -2, -1, 0, 1, 2, 7, most], array.shape)
+    maximum = np.iinfo(array.dtype).max
+    extremes = rng.choice([-maximum - 1, -2, -1, 0, 1, 2, 7, maximum], array.shape)
     return replace(operand, array=np.asarray(np.where(rng.random(array.shape) < 0.5, extremes, array), array.dtype))
 
 

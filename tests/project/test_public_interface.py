@@ -43,32 +43,49 @@ def definition_lines(name, node):
             yield from definition_lines(f"{name}.{member_name}", member)
 
 
-def python_lines(prefix, namespace, names):
-    for name in names:
-        value = getattr(namespace, name)
-        yield f"{prefix}.{name}"
-        if inspect.isclass(value) or inspect.isroutine(value):
-            module = inspect.getmodule(value) or circleopt._core
-            source = (
-                Path(circleopt.__file__).with_name("_core.pyi") if module is circleopt._core else Path(module.__file__)
-            )
-            for node in ast.parse(source.read_text("utf-8")).body:
-                if getattr(node, "name", None) == value.__name__:
-                    yield from definition_lines(f"{prefix}.{name}", node)
+def public_values():
+    """Each public name in full, and its value."""
+    own = [name for name, value in vars(pattern).items() if is_public(name) and inspect.getmodule(value) is pattern]
+    for module in circleopt, pattern, quantization, reduction, testing:
+        for name in own if module is pattern else module.__all__:
+            yield f"{module.__name__}.{name}", getattr(module, name)
+
+
+def definitions(value):
+    """The source of a class or function as an editor finds it: for the C++ module, in its stub."""
+    if not (inspect.isclass(value) or inspect.isroutine(value)):
+        return []
+    module = inspect.getmodule(value) or circleopt._core
+    source = Path(circleopt.__file__).with_name("_core.pyi") if module is circleopt._core else Path(module.__file__)
+    return [node for node in ast.parse(source.read_text("utf-8")).body if getattr(node, "name", None) == value.__name__]
 
 
 def current():
-    lines = set(python_lines("circleopt", circleopt, circleopt.__all__))
-    for module in [pattern]:
-        own = [n for n, v in vars(module).items() if is_public(n) and inspect.getmodule(v) is module]
-        lines |= set(python_lines(module.__name__, module, [n for n in own if not n.startswith("pytest_")]))
-    for module in quantization, reduction, testing:
-        lines |= set(python_lines(module.__name__, module, module.__all__))
+    lines = set()
+    for name, value in public_values():
+        lines.add(name)
+        lines.update(line for node in definitions(value) for line in definition_lines(name, node))
     for command in cli.COMMANDS:
         parser = Parser(command, None, [])
         importlib.import_module(f"circleopt.cli.{command}").add_arguments(parser)
         lines |= {f"circleopt {command} {flag}" for added in parser.flags for flag in added.action.option_strings}
     return lines
+
+
+def undocumented(name, node):
+    """A property's setter and a method's overloads share one docstring, so any definition of a name may have it."""
+    if not ast.get_docstring(node):
+        yield name
+    if isinstance(node, ast.ClassDef):
+        methods = [m for m in node.body if isinstance(m, ast.FunctionDef) and not m.name.startswith("_")]
+        documented = {method.name for method in methods if ast.get_docstring(method)}
+        yield from {f"{name}.{method.name}" for method in methods if method.name not in documented}
+
+
+def test_everything_public_has_a_docstring():
+    nodes = [(name, node) for name, value in public_values() for node in definitions(value)]
+    assert len(nodes) > 50
+    assert sorted(missing for name, node in nodes for missing in undocumented(name, node)) == []
 
 
 def test_nothing_is_gone():

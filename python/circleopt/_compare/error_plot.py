@@ -10,7 +10,7 @@ from .._core import Error, printable, write_contents
 from .difference import Difference
 
 _FORMATS = ("png", "svg", "pdf")
-_MOST_LABELLED = 60
+_MAXIMUM_LABELLED = 60
 _LONGEST_LABEL = 40
 _AGREES, _DIFFERS, _EXACT = "#3b75af", "#c53a32", "#b8c4ce"
 
@@ -33,12 +33,12 @@ def plot_errors(differences: Sequence[Difference], path: str | os.PathLike[str])
     from matplotlib.figure import Figure
 
     count = len(differences)
-    figure = Figure(figsize=(11, 1.6 + 0.2 * min(count, _MOST_LABELLED)), layout="constrained")
+    figure = Figure(figsize=(11, 1.6 + 0.2 * min(count, _MAXIMUM_LABELLED)), layout="constrained")
     axes: Any = figure.subplots(1, 2, sharey=True)
     rows = range(count)
     top = max((d.snr_db for d in differences if math.isfinite(d.snr_db)), default=100.0) + 5
     colours = [_DIFFERS if not d.ok else _EXACT if d.snr_db == math.inf else _AGREES for d in differences]
-    height = 0.8 if count <= _MOST_LABELLED else 1.0
+    height = 0.8 if count <= _MAXIMUM_LABELLED else 1.0
     axes[0].barh(rows, [min(max(d.snr_db, -5.0), top) for d in differences], height, color=colours)
     axes[0].set_xlabel("SNR in dB (grey: exact; red: past its bound)")
     errors = [d.max_error if math.isfinite(d.max_error) else math.nan for d in differences]
@@ -47,7 +47,7 @@ def plot_errors(differences: Sequence[Difference], path: str | os.PathLike[str])
     if any(error > 0 for error in errors):
         axes[1].set_xscale("log")
     axes[1].set_xlabel("largest error (mark: its bound)")
-    labelled = rows[:: max(math.ceil(count / _MOST_LABELLED), 1)]
+    labelled = rows[:: max(math.ceil(count / _MAXIMUM_LABELLED), 1)]
     axes[0].set_yticks(labelled, [_label(differences[row]) for row in labelled], fontsize=7, parse_math=False)
     axes[0].set_ylim(count - 0.4, -0.6)
     content = io.BytesIO()

@@ -22,7 +22,9 @@ class Result:
 
     def __init__(self, model: Model, report: Report) -> None:
         self.model = model
+        """The optimized model."""
         self.report = report
+        """What the passes changed, and what they declined and why."""
 
     def __repr__(self) -> str:
         return f"{self.model!r}\n{self.report!r}"

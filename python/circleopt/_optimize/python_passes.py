@@ -30,8 +30,11 @@ class Match:
 
     def __init__(self, operators: list[Operator], captures: dict[str, Tensor | None], target: str | None) -> None:
         self.operators = operators
+        """The matched operators, with the root first."""
         self.root = operators[0]
+        """The operator whose result the rule replaces."""
         self.target = target
+        """The name of the target, if there is one."""
         self._captures = {name: tensor for name, tensor in captures.items() if tensor is not None}
 
     def __getitem__(self, name: str) -> Tensor:
@@ -41,6 +44,7 @@ class Match:
         return name in self._captures
 
     def get(self, name: str) -> Tensor | None:
+        """The captured tensor, or None if it is absent."""
         return self._captures.get(name)
 
 
@@ -49,15 +53,19 @@ class PassContext:
 
     def __init__(self, target: str | None) -> None:
         self.target = target
+        """The name of the target, if there is one."""
         self._events: list[tuple[str, Operator | None, str]] = []
 
     def changed(self, message: str, operator: Operator | None = None) -> None:
+        """Reports a change."""
         self._add("changed", operator, message)
 
     def declined(self, reason: str, operator: Operator | None = None) -> None:
+        """Reports a candidate that was left as it is. The reason completes "declined because ..."."""
         self._add("declined", operator, reason)
 
     def warn(self, message: str, operator: Operator | None = None) -> None:
+        """Adds a warning to the report."""
         self._add("warning", operator, message)
 
     def _add(self, kind: str, operator: Operator | None, message: str) -> None:

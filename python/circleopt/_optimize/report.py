@@ -36,14 +36,22 @@ class Event:
         self, kind: str, pass_name: str, operator: str, tensor: str, subgraph: str, message: str, is_loop: bool
     ) -> None:
         self.kind = kind
+        """"changed", "declined" or "warning"."""
         self.pass_name = pass_name
+        """The pass that reported it, if one did."""
         self.operator = operator
+        """The code of the operator that it is about."""
         self.tensor = tensor
+        """The name of that operator's first result."""
         self.subgraph = subgraph
+        """The name of that operator's subgraph."""
         self.message = message
+        """What the operator became, why it was declined, or the warning."""
         self.is_loop = is_loop
+        """Whether it is about a loop."""
 
     def to_dict(self) -> dict[str, Any]:
+        """The event as plain data, as `--json` prints it."""
         return {name: getattr(self, name) for name in self.__slots__}
 
     def __str__(self) -> str:
@@ -73,6 +81,7 @@ class Report:
         self, events: Iterable[Event], operators: tuple[int, int], subgraphs: tuple[int, int], effects: dict[str, str]
     ) -> None:
         self.events = list(events)
+        """The changes, declined candidates and warnings, in the order in which they happened."""
         self.operators = operators
         self.subgraphs = subgraphs
         self.effects = effects
@@ -82,18 +91,22 @@ class Report:
 
     @property
     def changed(self) -> list[Event]:
+        """The changes that the passes made."""
         return [event for event in self.events if event.kind == "changed"]
 
     @property
     def declined(self) -> list[Event]:
+        """The candidates that a pass left as they were, each with the reason."""
         return [event for event in self.events if event.kind == "declined"]
 
     @property
     def declined_loops(self) -> list[Event]:
+        """Those declined candidates that are loops. `--strict` fails if there are any."""
         return [event for event in self.declined if event.is_loop]
 
     @property
     def warnings(self) -> list[Event]:
+        """The warnings of the passes and of verification."""
         return [event for event in self.events if event.kind == "warning"]
 
     def change_lines(self, every: bool = False) -> list[str]:
@@ -112,6 +125,7 @@ class Report:
         return lines or ["no pass changed anything"]
 
     def count_lines(self) -> list[str]:
+        """A line each for the number of operators and of subgraphs, before and after."""
         return [count_line("operators", *self.operators), count_line("subgraphs", *self.subgraphs)]
 
     def verdict(self) -> str:
@@ -124,6 +138,7 @@ class Report:
         return f"differs    {self.comparison.summary()}" + (f", after {' and '.join(meant)}" if meant else "")
 
     def to_dict(self) -> dict[str, Any]:
+        """The report as plain data, as `--json` prints it."""
         return {
             "changed": [event.to_dict() for event in self.changed],
             "declined": [event.to_dict() for event in self.declined],

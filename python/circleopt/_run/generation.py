@@ -134,15 +134,15 @@ def _elements(
     if kind in "fc" and not role.index_bound:
         number = 0 if caution and not shape else number  # a scalar may be a setting that must be positive
         return _reals(shape, number, random) + (1j * _reals(shape, number, random) if kind == "c" else 0)
-    least, most = integer_range(tensor) if kind in "iu" else (0, 2**11 if tensor.type == "FLOAT16" else 2**24)
-    low, high = least, most
+    minimum, maximum = integer_range(tensor) if kind in "iu" else (0, 2**11 if tensor.type == "FLOAT16" else 2**24)
+    low, high = minimum, maximum
     if role.index_bound and not tensor.is_quantized:
         low, high = 0, role.index_bound - 1
         if caution:
             low, high = (min(end, high) for end in _INTEGER_RANGES[caution])
     elif _is_plain_integer(tensor) and (tensor.dtype.itemsize > 1 or caution):
         low, high = _INTEGER_RANGES[caution]
-    return random.integers(max(low, least), min(high, most, 2**62), shape, endpoint=True)
+    return random.integers(max(low, minimum), min(high, maximum, 2**62), shape, endpoint=True)
 
 
 def _reals(shape: tuple[int, ...], number: int, random: np.random.Generator) -> Array:

@@ -23,7 +23,7 @@ from .._support.table import table
 from .parser import Parser, at_least
 from .terminal import print_json, print_lines, warn
 
-_MOST_PROFILES = 25
+_MAXIMUM_PROFILES = 25
 _LONGEST_SECONDS = 3600
 
 
@@ -65,7 +65,7 @@ def run(args: Namespace) -> int:
         row.update(seconds=statistics.median(times), fastest=min(times), slowest=max(times))
         row["speed"] = rows[0]["seconds"] / row["seconds"]
         if isinstance(runner, InterpreterRunner):
-            count = max(1, min(_MOST_PROFILES, int(args.seconds / row["seconds"] / 4)))
+            count = max(1, min(_MAXIMUM_PROFILES, int(args.seconds / row["seconds"] / 4)))
             costs = time_by_operator(runner.interpreter, sample, args.signature, count)
             row["operators"] = [{"code": code, "seconds": seconds, "calls": n} for code, seconds, n in costs]
     if args.json:

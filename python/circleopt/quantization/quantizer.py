@@ -32,6 +32,8 @@ _CONVERSIONS = ("QUANTIZE", "DEQUANTIZE")
 
 
 class Quantized(NamedTuple):
+    """The quantized model, and the report on it."""
+
     model: Model
     report: QuantizationReport
 

@@ -12,6 +12,8 @@ class FloatOperatorWarning(UserWarning):
 
 
 class FloatOperator(NamedTuple):
+    """An operator that was left in float, and why."""
+
     code: str
     tensor: str
     """The name of its first result."""
@@ -20,11 +22,14 @@ class FloatOperator(NamedTuple):
 
     @staticmethod
     def of(op: Operator, reason: str) -> "FloatOperator":
+        """The record of an operator in a model."""
         return FloatOperator(op.code, op.outputs[0].name if op.outputs else "", op.subgraph.index, reason)
 
 
 @dataclass
 class QuantizationReport:
+    """What `quantize` did. `str(report)` tells all of it."""
+
     activations: str
     samples: int = 0
     quantized: int = 0
@@ -47,6 +52,7 @@ class QuantizationReport:
         ]
 
     def summary(self) -> str:
+        """One line that counts the operators that were quantized, and those left in float."""
         if not self.samples:
             return f"quantized the weights of {plural(self.quantized, 'operator')}"
         smoothed = f", after smoothing {plural(self.smoothed, 'layer')}" * bool(self.smoothed)
@@ -56,6 +62,7 @@ class QuantizationReport:
         )
 
     def to_dict(self) -> dict[str, Any]:
+        """The report as plain data, as `--json` prints it."""
         return {**asdict(self), "float_operators": [op._asdict() for op in self.float_operators]}
 
     def __str__(self) -> str:

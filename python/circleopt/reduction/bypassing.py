@@ -8,7 +8,7 @@ from .case import Case, twins
 from .cutting import copy_interface
 from .recording import measure_work
 
-_MOST_SOURCES = 3  # tried for one result
+_MAXIMUM_SOURCES = 3  # tried for one result
 
 _Edit = Callable[[Subgraph, dict[Tensor, Tensor]], None]
 
@@ -32,7 +32,7 @@ class Bypasses:
             sources = dict.fromkeys([*op.inputs, *([] if op.subgraph is case.model.main else op.subgraph.inputs)])
             for result in filter(lambda result: result.uses or result.is_output, op.outputs):
                 alike = [x for x in sources if x and not x.is_constant and _are_alike(x, result)]
-                self._edits += [(op.subgraph, partial(_skip, result, x)) for x in alike[:_MOST_SOURCES]]
+                self._edits += [(op.subgraph, partial(_skip, result, x)) for x in alike[:_MAXIMUM_SOURCES]]
 
     def __len__(self) -> int:
         return len(self._edits)

@@ -36,9 +36,11 @@ class Check:
         return fault is not None and fault == self.fault
 
     def find_fault(self, model: Model, sample: list[Array]) -> str | None:
+        """What goes wrong when the model runs on the sample, in words, or None."""
         raise NotImplementedError
 
     def close(self) -> None:
+        """Ends the check's child process, if it has one."""
         pass
 
     def __enter__(self: Self) -> Self:
@@ -68,6 +70,7 @@ class CommandFails(Check):
         self._text, self._format = text, format
 
     def find_fault(self, model: Model, sample: list[Array]) -> str | None:
+        """Runs the command on the model and the sample. Says how it failed, or returns None."""
         self._format = self._format or model.format
         with tempfile.TemporaryDirectory(prefix="circleopt-") as folder:
             paths = {"model": Path(folder, f"candidate.{self._format}"), "sample": Path(folder, "sample.npz")}

@@ -13,8 +13,8 @@ from .case import Case, is_array, twins
 
 Call = dict[Tensor, Array]  # one run of the subgraph. It lacks what the interpreter could not compute
 
-_MOST_BYTES_KEPT = 2**28  # past this, the model is run again for each cut
-_MOST_CALLS = 10_000  # for one sample
+_MAXIMUM_BYTES_KEPT = 2**28  # past this, the model is run again for each cut
+_MAXIMUM_CALLS = 10_000  # for one sample
 
 
 class _Done(Exception):
@@ -59,7 +59,7 @@ class Recorder:
         if self._may_keep_everything:
             self._may_keep_everything = False
             with suppress(_Enough):
-                self._everything = self._record(list(self._probes), _MOST_BYTES_KEPT)
+                self._everything = self._record(list(self._probes), _MAXIMUM_BYTES_KEPT)
         return self._everything or self._record(wanted, None)
 
     def _record(self, wanted: Sequence[Tensor], room: int | None) -> list[list[Call]]:
@@ -74,7 +74,7 @@ class Recorder:
                 calls[-1][originals[probe]] = value
                 if self._is_main and len(calls[-1]) == most_values:
                     raise _Done
-            elif len(calls) == _MOST_CALLS:
+            elif len(calls) == _MAXIMUM_CALLS:
                 raise _Done
             elif not self._is_main:
                 calls.append({})
@@ -117,14 +117,14 @@ def stand_in(tensor: Tensor, seed: int) -> Array:
     return np.full(shape, b"" if tensor.dtype.kind == "O" else 0, tensor.dtype)
 
 
-def measure_work(model: Model, sample: list[Array], most: float = math.inf) -> int | None:
-    """The results that a run computes, and their elements. None if it fails, or they are more than `most`."""
+def measure_work(model: Model, sample: list[Array], maximum: float = math.inf) -> int | None:
+    """The results that a run computes, and their elements. None if it fails, or they are more than `maximum`."""
     work = 0
 
     def count(_: Tensor, value: Array) -> None:
         nonlocal work
         work += 1 + value.size
-        if work > most:
+        if work > maximum:
             raise _Enough
 
     try:

@@ -23,7 +23,10 @@ Check = Callable[[Model, list[Array]], object]
 
 @dataclass(frozen=True, repr=False)
 class Reduction:
+    """What `reduce` found."""
+
     model: Model
+    """The smallest model that showed the fault."""
     samples: list[list[Array]]
     """What each of the given samples brings to the model's inputs, in order."""
     failing: int

@@ -1,17 +1,24 @@
 """Counts the false alarms of --verify, and the planted mistakes that it finds, over folders of models.
 
     python bench/verification.py [FOLDER ...] [--targets T,T] [--quantize int8]
+    python bench/verification.py --images 1000
 
 A false alarm is a failed verification of -O1. A planted mistake multiplies the result of one operator, drawn at random,
 by 1.001, or by 1.25 in a quantized model. One bound on the whole output, `--tolerance`, is judged beside the default.
+`--images` instead measures the peak memory of verifying a small image model on that many samples of 224 x 224 x 3.
 """
 
 import argparse
 import random
+import subprocess
+import sys
+import tempfile
 import time
 import warnings
 from collections import Counter
 from pathlib import Path
+
+import numpy as np
 
 import circleopt
 
@@ -62,12 +69,35 @@ def count_mistake(model: circleopt.Model, name: str, counts: Counter[str]) -> No
     counts[f"mistakes of x{factor}: found by --tolerance {tolerance}"] += found
 
 
+def measure_memory(count: int) -> None:
+    shape = (1, 224, 224, 3)
+    generator = np.random.default_rng(0)
+    b = circleopt.Builder()
+    features = b.op("CONV_2D", b.input("x", shape), generator.normal(size=(8, 3, 3, 3)), None, stride_h=4, stride_w=4)
+    model = b.build(b.op("MEAN", b.op("RELU", features), np.int32([1, 2])))
+    # The child reports its own peak: the one that the kernel keeps for it starts from that of this process.
+    report_peak = "print(next(line for line in open('/proc/self/status') if 'VmHWM' in line), end='')"
+    command = [sys.executable, "-c", f"from circleopt.cli import main; main(); {report_peak}"]
+    with tempfile.TemporaryDirectory() as folder:
+        model.save(Path(folder, "in.tflite"))
+        images = np.lib.format.open_memmap(Path(folder, "images.npy"), "w+", np.float32, (count, *shape))
+        for image in images:
+            image[:] = generator.random(shape, np.float32)
+        print(f"{count:,} images take {images.nbytes / 1e6:.0f} MB", flush=True)
+        arguments = ["optimize", "-O1", "--verify", "--samples", "images.npy", "in.tflite", "out.circle"]
+        subprocess.run([*command, *arguments], cwd=folder, check=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folders", nargs="*", type=Path, default=[RES / "rnn"])
     parser.add_argument("--targets", default="circle,tflite,tflite-micro,tflite-delegate")
     parser.add_argument("--quantize", metavar="ACTIVATIONS", help="quantize each model first, on generated samples")
+    parser.add_argument("--images", type=int, metavar="N", help="measure the memory that N samples take")
     args = parser.parse_args()
+    if args.images:
+        measure_memory(args.images)
+        return
     warnings.simplefilter("ignore")
     counts: Counter[str] = Counter()
     start = time.monotonic()

@@ -146,6 +146,13 @@ void RoundingNoise::perturb(Value& value, float relative, float absolute) {
     if (std::isfinite(x) && x != 0) x += (std::abs(x) * relative + absolute) * uniform();
 }
 
+// Below -9, TFLite's reference kernel takes exp(x) for the sigmoid. That is off by the square of the result.
+void RoundingNoise::perturb_sigmoid_tail(Value& value) {
+  constexpr float kSigmoidOfMinusNine = 1.24e-4f;
+  for (float& y : floats_of(value))
+    if (y < kSigmoidOfMinusNine) y += y * y * uniform();
+}
+
 template <class T>
 void RoundingNoise::dither(Value& value, float steps) {
   constexpr float kMinimum = std::numeric_limits<T>::min();
@@ -195,6 +202,7 @@ void RoundingNoise::run(const OpDef& def, Call& call) {
   for (Value* result : call.outputs) {
     if (!result->quantization()) {
       if (!may_be_exact(call.op) || !is_unrounded(*result)) perturb(*result, relative, absolute);
+      if (call.op.code == OpCode::LOGISTIC) perturb_sigmoid_tail(*result);
     } else if (result->type == TensorType::INT16) {
       dither<int16_t>(*result, is_recurrent ? kRecurrentError * 32768 : uses_table ? kTableSteps : kRoundingSteps);
     } else if (result->type == TensorType::INT8) {

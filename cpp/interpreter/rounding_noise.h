@@ -25,6 +25,7 @@ class RoundingNoise {
  private:
   float uniform();  // from -1 to 1
   void perturb(Value& value, float relative, float absolute);
+  void perturb_sigmoid_tail(Value& value);
   template <class T>
   void dither(Value& value, float steps);
 

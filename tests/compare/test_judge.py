@@ -90,6 +90,15 @@ def test_a_mistake_is_found_in_1000_integer_classes(activations):
         optimize(model, [wrong_function], verify=True)
 
 
+@pytest.mark.parametrize("runtime", ["litert", "litert-xnnpack", "tflite-micro"])
+def test_each_runtimes_own_approximations_are_no_mistake(runtime):
+    pytest.importorskip("tflite_micro" if runtime == "tflite-micro" else "ai_edge_litert")
+    codes = ["LOGISTIC", "TANH", "EXP", "SOFTMAX", "ELU", "SIN", "COS", "HARD_SWISH"]
+    model = build(lambda op, x: [op(code, x) for code in codes], x=[4000])
+    samples = [np.linspace(-end, end, 4000) for end in (30, 0.3)]
+    assert compare(model, model, samples, runtime=("circleopt", runtime))
+
+
 def test_an_error_of_a_hundredth_of_a_percent_is_found():
     assert not compare(layer(lambda op, y: y), layer(lambda op, y: op("MUL", y, 1.0001))).ok
 

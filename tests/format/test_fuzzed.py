@@ -37,7 +37,7 @@ def test_a_missing_operand_is_not_folded():
 def test_any_operand_of_any_case_may_be_missing_or_surplus(folder):
     results = 0
     for recipe in sorted(folder.rglob("test.recipe")):
-        original, plan = build_recipe(recipe, 0)[0], read_case_flags(recipe.with_name("test.flags")).pipeline
+        original, pipeline = build_recipe(recipe, 0)[0], read_case_flags(recipe.with_name("test.flags")).pipeline
         for place, op in enumerate(original.operators[:40]):
             for slot in range(len(op.inputs) + 1):
                 model = original.copy()
@@ -45,7 +45,7 @@ def test_any_operand_of_any_case_may_be_missing_or_surplus(folder):
                 surplus = op.subgraph.builder().constant(np.ones((1, 1, 1, 1, 1, 3), "f"))
                 with suppress(circleopt.Error):
                     op.set_input(slot, None if slot < len(op.inputs) else surplus)
-                    plan.apply(model)
+                    pipeline.apply(model)
                     model.to_bytes("circle")
                     results += 1
     assert results or folder.name == "fuse_bcq"

@@ -11,6 +11,7 @@ import pytest
 import circleopt
 from circleopt import Error, VerificationError, compare, optimize, register_rule
 from circleopt._run.runtimes import RUNTIMES, find_runtime
+from circleopt._support.worker import Worker
 from circleopt.pattern import op
 from helpers import RES, ROOT, fake_runtimes
 from helpers.capped import SANITIZED, capped
@@ -100,6 +101,14 @@ def test_a_fault_of_the_runtime_is_a_finding(cli, monkeypatch, fake, message):
     done = cli("optimize", "--verify", "--target", "tflite-micro", *patience, "in.tflite", "out.tflite")
     assert done.status == 1 and "verification failed on TFLite Micro" in done.err and message in done.err
     assert not os.path.exists("out.tflite")
+
+
+def test_only_what_the_last_request_printed_is_quoted():
+    worker = Worker()
+    worker.host(os.write, 2, b"long ago")
+    worker.host(os.write, 2, b"now")
+    assert worker.printed() == "; it printed 'now'"
+    worker.close()
 
 
 def test_a_pass_that_is_wrong_only_on_the_runtime_is_named(monkeypatch, own_passes):

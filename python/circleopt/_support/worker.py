@@ -29,7 +29,7 @@ class Worker:
     """A child process that hosts one object at a time. Arguments, results and errors are pickled."""
 
     def __init__(self) -> None:
-        self._log = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115 (closed with the worker)
+        self._log = tempfile.TemporaryFile("w+b", buffering=0)  # noqa: SIM115 (closed with the worker)
         self._pipe, theirs = Pipe()
         with theirs:
             words = [sys.executable, "-c", _MAIN, str(theirs.fileno()), *map(str, sys.path)]
@@ -58,7 +58,8 @@ class Worker:
         self._log.close()
 
     def _ask(self, method: str | None, arguments: tuple[object, ...], timeout: float) -> Any:
-        self._log.truncate(0)
+        self._log.seek(0)  # the child writes at the same offset
+        self._log.truncate()
         try:
             self._pipe.send((method, arguments, timeout))
             has_answered = self._pipe.poll(timeout)

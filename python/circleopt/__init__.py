@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from ._compare.compare import compare as compare
     from ._compare.comparison import Comparison as Comparison
     from ._compare.difference import Difference as Difference
+    from ._embed.embedding import embed as embed
     from ._inspect.picture import draw as draw
     from ._model.building import Builder as Builder
     from ._model.nesting import get_nesting as get_nesting
@@ -88,6 +89,7 @@ _MODULES = {
     "compare": "_compare.compare",
     "delegate_path": "_run.delegate",
     "draw": "_inspect.picture",
+    "embed": "_embed.embedding",
     "footprint": "_optimize.memory",
     "generate_samples": "_run.generation",
     "get_nesting": "_model.nesting",

@@ -1,0 +1,1 @@
+"""The source files through which a TFLite Micro project takes a model."""

@@ -27,7 +27,7 @@ const RegisterTarget kTarget({
             .cropping_transpose_conv = true},
     // ONE's compiler has no DYNAMIC_UPDATE_SLICE, so a loop of ours is the last resort.
     .layer_forms = {&kTfliteLayerForm, &kCircleGruForm, &kLoopForMemory, &kUnrolledSteps, &kFastestSteps},
-    .lowering = {lower_recurrent_layers, chain_or_warn_of_grus},
+    .lowering = {read_composites, lower_recurrent_layers, chain_or_warn_of_grus},
 });
 
 }  // namespace

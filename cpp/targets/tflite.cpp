@@ -14,7 +14,7 @@ const RegisterTarget kTflite({
     .name = "tflite",
     .dialect = Dialect::kTflite,
     .layer_forms = {&kTfliteLayerForm, &kLoopForMemory, &kFastestSteps},
-    .lowering = {lower_recurrent_layers, lower_lists_and_single_iterations, lower_circle_operators,
+    .lowering = {read_composites, lower_recurrent_layers, lower_lists_and_single_iterations, lower_circle_operators,
                  refuse_what_remains},
 });
 

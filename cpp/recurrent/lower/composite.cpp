@@ -146,6 +146,14 @@ RecurrentLayer or_decline(const Read& read) {
   }
 }
 
+// A file's suffix alone chooses the target tflite, so its user may not mean to give the delegate up.
+bool loses_delegate(const Context& context) {
+  const auto has_form = [&](const LayerForm& form) {
+    return std::ranges::count(context.target().layer_forms, &form) > 0;
+  };
+  return context.target().dialect == Dialect::kTflite && has_form(kFastestSteps) && !has_form(kCompositeForm);
+}
+
 Outcome read_composite(const Match& match, Rewriter& rewriter) {
   const Op& composite = match.root();
   if (composite.string_option("name") != kRecurrentLayerCode) return skip();
@@ -173,6 +181,9 @@ Outcome read_composite(const Match& match, Rewriter& rewriter) {
   for (size_t i = 0; i < all.size(); ++i)
     if (outputs[i]) results.push_back(all[i]);
   require_same_interface(composite, results);
+  if (loses_delegate(rewriter.context))
+    rewriter.warn(
+        "this composite becomes builtins, which our delegate does not take; --target tflite-delegate keeps it");
   return Outcome(results).saying(text("the ", name_of(layer.cell.kind), " that it holds"));
 }
 

@@ -19,6 +19,9 @@ namespace circleopt {
 // `must_loop`, it is not the unrolled one.
 Schedule fastest_schedule(const RecurrentLayer& layer, int64_t max_written_steps, bool must_loop = false);
 
+// Whether the schedule is faster than the steps as a converter unrolls them, even on a processor that favours those.
+bool beats_unrolled_original(const RecurrentLayer& layer, Schedule schedule);
+
 // Blocks that keep a scan linear, for a number of iterations that may be unknown. See ScanLoop.
 std::vector<int64_t> block_sizes_for(int64_t iterations, int64_t entry_bytes, int64_t body_operators);
 

@@ -24,6 +24,8 @@ struct LayerForm {
   // Why the layer cannot take this form, or nothing.
   std::string (*why_not)(const RecurrentLayer&, const Context&);
   LayerResults (*emit)(Builder&, const RecurrentLayer&, const Context&);
+  // Whether it may be slower than a layer that the model has unrolled already. Null: never.
+  bool (*loses_to_unrolled)(const RecurrentLayer&, const Context&) = nullptr;
 };
 
 extern const LayerForm kCircleGruForm;    // Circle's GRU, where ONE's kernels compute it or a chain of it rightly

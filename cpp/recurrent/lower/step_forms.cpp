@@ -58,11 +58,19 @@ bool is_promised_unrolled(const RecurrentLayer& layer, const Context& context) {
   return context.level == 0 && context.is_named(*kFuseGru) && layer.batch() >= 0 && layer.units() <= kMaxUnits;
 }
 
-LayerResults fastest_steps(Builder& builder, const RecurrentLayer& layer, const Context& context) {
+Schedule schedule_for_litert(const RecurrentLayer& layer, const Context& context) {
   Schedule schedule = fastest_schedule(layer, max_written_steps(layer, context));
   const bool is_asked_for = context.is_named(*kUnrollWhile) || is_promised_unrolled(layer, context);
   if (is_asked_for && why_not_unrolled(layer, context).empty()) schedule.steps_per_iteration = 0;
-  return emit_steps(builder, layer, schedule);
+  return schedule;
+}
+
+LayerResults fastest_steps(Builder& builder, const RecurrentLayer& layer, const Context& context) {
+  return emit_steps(builder, layer, schedule_for_litert(layer, context));
+}
+
+bool fastest_loses_to_unrolled(const RecurrentLayer& layer, const Context& context) {
+  return !beats_unrolled_original(layer, schedule_for_litert(layer, context));
 }
 
 }  // namespace
@@ -70,7 +78,8 @@ LayerResults fastest_steps(Builder& builder, const RecurrentLayer& layer, const 
 const LayerForm kUnrolledSteps = {.why_not = why_not_unrolled, .emit = unrolled_steps};
 const LayerForm kLoopForMemory = {.why_not = why_not_compact, .emit = compact_loop};
 const LayerForm kFastestSteps = {.why_not = [](const RecurrentLayer&, const Context&) { return std::string(); },
-                                 .emit = fastest_steps};
+                                 .emit = fastest_steps,
+                                 .loses_to_unrolled = fastest_loses_to_unrolled};
 
 Goal parse_goal(std::string_view text) {
   check(text == "speed" || text == "memory", "takes speed or memory, not ", quote(text));

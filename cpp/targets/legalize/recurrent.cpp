@@ -58,6 +58,7 @@ void lower_recurrent_layers(Legalizer& legalizer) {
 }
 
 void read_composites(Legalizer& legalizer) {
+  if (!legalizer.context.requested_target) return;
   legalizer.run_rules([] { return std::vector{composite_to_layer_rule()}; });
 }
 

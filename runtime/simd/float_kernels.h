@@ -5,6 +5,7 @@
 #pragma once
 
 #include "simd/product.h"
+#include "simd/small_layers.h"
 #include "simd/triangles.h"
 
 namespace circleopt::simd {
@@ -59,10 +60,6 @@ CIRCLEOPT_INLINE void multiply_states(const Recurrence& job, const Panels& panel
   int8.multiply({panels, job.quantized, job.quantized_stride, job.rows, to, panels.outputs, job.backwards});
 }
 
-CIRCLEOPT_INLINE bool is_masked(const Recurrence& job, int64_t step, int64_t row) {
-  return job.mask && !job.mask[step * job.step_stride + row * job.row_stride];
-}
-
 CIRCLEOPT_INLINE Update row_update(const Recurrence& job, const float* a, int64_t row, float* result) {
   const co_simd_layer& layer = *job.layer;
   const int64_t state = row * layer.padded_units;
@@ -93,62 +90,28 @@ void step_with_reset_before(const Recurrence& job, int64_t step, const float* a)
   }
 }
 
-void step_by_triangle(Recurrence& job, UpdateFunction update, const float* a) {
-  if (job.layer->cell.kind == CO_CELL_LSTM) {
-    sweep_triangle<Float32Format, 4>(job, update, a);
-  } else {
-    sweep_triangle<Float32Format, 3>(job, update, a);
-  }
-  if (!a) return;
-  float* previous = job.hidden;
-  job.hidden = job.next_hidden;
-  job.next_hidden = previous;
-}
-
-CIRCLEOPT_INLINE void write_sequence(const Recurrence& job, int64_t step, int64_t row) {
-  const co_recurrent_cell& cell = job.layer->cell;
-  const int64_t units = cell.units, whole = units & -kLanes;
-  float* y = job.sequence + (step * job.step_stride + row * job.row_stride) * units;
-  const float* from = job.hidden + row * job.layer->padded_units;
-  if (is_masked(job, step, row)) {
-    if (cell.mask == CO_MASK_ZERO || step == 0) {
-      __builtin_memset(y, 0, units * sizeof(float));
-      return;
+// Any layer, and any number of rows.
+void recur_by_products(Recurrence& job) {
+  const co_simd_layer& layer = *job.layer;
+  const UpdateFunction update = update_function(layer.cell);
+  for_each_step(job, [&](int64_t step, const float* a) {
+    if (layer.candidate.data) {
+      step_with_reset_before(job, step, a);
+    } else {
+      step_plainly(job, update, step, a);
     }
-    from = y - job.step_stride * units;
-  }
-  for (int64_t i = 0; i < whole; i += kLanes) {
-    store(y + i, load(from + i));
-    asm("");  // Else the loop becomes a call of memcpy.
-  }
-  if (whole < units) copy_part(y + whole, from + whole, units - whole);
+  });
 }
 
 void recur(Recurrence& job) {
-  const co_simd_layer& layer = *job.layer;
-  const UpdateFunction update = update_function(layer.cell);
-  if (job.by_triangles && job.first_step == 0) {
-    step_by_triangle(job, update, nullptr);
-    job.backwards = !job.backwards;
-  }
-  const float* a = job.projected;
-  for (int64_t step = job.first_step; step < job.first_step + job.steps; ++step) {
-    if (job.rows > 1 || !is_masked(job, step, 0)) {
-      if (job.by_triangles) {
-        step_by_triangle(job, update, a);
-      } else if (layer.candidate.data) {
-        step_with_reset_before(job, step, a);
-      } else {
-        step_plainly(job, update, step, a);
-      }
-      job.backwards = !job.backwards;
-    }
-    for (int64_t row = 0; job.sequence && row < job.rows; ++row) write_sequence(job, step, row);
-    a += job.rows * layer.input.outputs;
-  }
+  if (job.method == Method::kProducts) return recur_by_products(job);
+  if (job.method == Method::kRegisters) return recur_in_registers(job);
+  if (job.layer->cell.kind == CO_CELL_LSTM) return recur_by_triangles<4>(job);
+  recur_by_triangles<3>(job);
 }
 
-constexpr FloatKernels kFloatKernels = {kLanes, kFloatSums / 3, CIRCLEOPT_CONVERTS_FLOAT16, multiply_floats, recur};
+constexpr FloatKernels kFloatKernels = {kLanes,          kFloatSums / 3, kRowSums, CIRCLEOPT_CONVERTS_FLOAT16,
+                                        multiply_floats, recur};
 
 }  // namespace
 }  // namespace circleopt::simd

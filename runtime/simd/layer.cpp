@@ -1,12 +1,14 @@
 // Runs a recurrent layer. Each thread takes blocks of the batch's rows through all the steps, a chunk of steps at a
 // time: it projects the chunk's inputs in one product, and then lets the variant recur.
-#include <cstdlib>
 #include <cstring>
 
 #include "simd/internal.h"
 
 namespace circleopt::simd {
 namespace {
+
+// The smallest that is usual.
+constexpr int64_t kFirstLevelCacheBytes = 32 * 1024;
 
 struct Schedule {
   int64_t threads;
@@ -30,10 +32,18 @@ Schedule schedule(const co_simd_layer& layer, int64_t steps, int64_t batch, cons
   return {parts, block_rows, std::clamp<int64_t>(steps, 1, std::max<int64_t>(1, kChunkRows / block_rows))};
 }
 
-bool gains_by_triangles(const co_simd_layer& layer, int64_t steps, int64_t rows) {
+Method fastest_method(const co_simd_layer& layer, int64_t steps, int64_t rows) {
   const bool has_panel_per_block = layer.cell.kind != CO_CELL_SIMPLE && !layer.candidate.data;
-  if (!has_panel_per_block || rows > 1 || steps < 4 || layer.recurrent.type != CO_WEIGHTS_FLOAT32) return false;
-  return bytes_of(layer, layer.recurrent) > 80 * 1024;
+  if (!has_panel_per_block || rows > 1 || layer.recurrent.type != CO_WEIGHTS_FLOAT32) return Method::kProducts;
+  if (steps >= 4 && bytes_of(layer, layer.recurrent) > 2 * kFirstLevelCacheBytes) return Method::kTriangles;
+  const FloatKernels& kernels = *layer.variant->floats;
+  return layer.recurrent.outputs <= kernels.row_sums * kernels.lanes ? Method::kRegisters : Method::kProducts;
+}
+
+// A projection of one row at a time reads all the input weights for each, which only the first-level cache can afford.
+bool fits_first_level_cache(const co_simd_layer& layer) {
+  const int64_t bytes = bytes_of(layer, layer.input) + bytes_of(layer, layer.recurrent);
+  return layer.input.type == CO_WEIGHTS_FLOAT32 && bytes < kFirstLevelCacheBytes;
 }
 
 // One thread's share of the work, and of the scratch memory.
@@ -47,7 +57,7 @@ class Worker {
     job_.cell = memory.take<float>(rows * layer.padded_units);
     job_.gates = memory.take<float>(rows * layer.recurrent.outputs);
     job_.candidates = memory.take<float>(rows * layer.candidate.outputs);
-    job_.partial_gates = memory.take<float>(layer.recurrent.outputs);
+    job_.spare_gates = memory.take<float>(layer.recurrent.outputs);
     job_.quantized_stride = row_bytes(layer.recurrent);
     job_.quantized = memory.take<char>(rows * job_.quantized_stride);
     projected_ = memory.take<float>(chunk_rows * layer.input.outputs);
@@ -62,19 +72,21 @@ class Worker {
     job_.rows = rows;
     job_.row_stride = cell.time_major ? 1 : call.steps;
     job_.step_stride = cell.backward ? -forward_stride : forward_stride;
-    job_.by_triangles = gains_by_triangles(layer_, call.steps, rows);
+    job_.method = fastest_method(layer_, call.steps, rows);
     job_.backwards = false;
     load_state(call.hidden, first_row, job_.hidden);
     if (cell.kind == CO_CELL_LSTM) load_state(call.cell, first_row, job_.cell);
 
     const int64_t origin = first_row * job_.row_stride + (cell.backward ? (call.steps - 1) * forward_stride : 0);
+    const bool steps_project = job_.method == Method::kRegisters && fits_first_level_cache(layer_);
     for (int64_t step = 0; step < call.steps; step += plan_.chunk_steps) {
+      job_.input = steps_project ? call.input + origin * cell.inputs : nullptr;
       job_.mask = cell.mask == CO_MASK_NONE ? nullptr : call.mask + origin;
       job_.sequence = call.sequence ? call.sequence + origin * cell.units : nullptr;
       job_.first_step = step;
       job_.steps = std::min(plan_.chunk_steps, call.steps - step);
       if (is_cancelled(call)) return false;
-      project(call.input + (origin + step * job_.step_stride) * cell.inputs, threads);
+      if (!steps_project) project(call.input + (origin + step * job_.step_stride) * cell.inputs, threads);
       layer_.variant->floats->recur(job_);
     }
 

@@ -12,60 +12,53 @@
 #pragma once
 
 #include "simd/cells.h"
+#include "simd/row_sums.h"
+#include "simd/steps.h"
 
 namespace circleopt::simd {
 namespace {
 
 // Sweeps a layer with one panel for each block. With no `a`, it does no step, and only prepares the sums of the first.
-template <class Format, int Gates>
+template <int Gates>
 void sweep_triangle(const Recurrence& job, UpdateFunction update, const float* a) {
-  constexpr int kDepthStride = Gates * Format::kWeightBytes;
-  constexpr int kHeaderBytes = Gates * kVectorBytes;
+  constexpr int kThisStep = 0, kNextStep = 1;
   const Panels& panels = job.layer->recurrent;
   const int64_t units = panels.depth, blocks = job.layer->padded_units / kLanes;
-  const float* hidden = job.hidden;
-  const float* next_hidden = a ? job.next_hidden : hidden;
-  const int64_t direction = job.backwards ? -1 : 1;
+  const float* const states[] = {job.hidden, a ? job.next_hidden : job.hidden};
+  const bool backwards = job.backwards;
 
-  for (int64_t block = job.backwards ? blocks - 1 : 0; block >= 0 && block < blocks; block += direction) {
+  for (int64_t i = 0; i < blocks; ++i) {
+    const int64_t block = backwards ? blocks - 1 - i : i;
     const char* panel = panels.data + block * panels.panel_bytes;
-    const char* weights = panel + kHeaderBytes;
-    float* partial = job.partial_gates + block * Gates * kLanes;
+    float* partial = job.spare_gates + block * Gates * kLanes;
     const int64_t first = block * kLanes, end = first + kLanes < units ? first + kLanes : units;
-    Floats sums[Gates], next_sums[Gates];
-    CIRCLEOPT_UNROLL
-    for (int gate = 0; gate < Gates; ++gate) {
-      sums[gate] = a ? vector_at(partial, gate) : Floats{};
-      next_sums[gate] = load(panel + gate * kVectorBytes);
-    }
-
+    RowSums<Gates, 1, 2> sums;
+    sums.start(kThisStep, a ? static_cast<const void*>(partial) : panel);
+    sums.start(kNextStep, panel);
     // The block that was finished last comes last, so that its activations have time to complete.
-    int64_t k = job.backwards ? units - 1 : 0;
-    for (const int64_t stop = job.backwards ? end - 1 : first; k != stop; k += direction) {
-      const Floats factor = splat(hidden[k]), next_factor = splat(next_hidden[k]);
-      CIRCLEOPT_UNROLL
-      for (int gate = 0; gate < Gates; ++gate) {
-        const Floats w = Format::weights(weights + k * kDepthStride + gate * Format::kWeightBytes);
-        sums[gate] += factor * w;
-        next_sums[gate] += next_factor * w;
-      }
-    }
-    CIRCLEOPT_UNROLL
-    for (int gate = 0; gate < Gates; ++gate) set_vector(partial, gate, next_sums[gate]);
+    sums.add(panel, 0, states, backwards ? end : 0, backwards ? units : first, backwards);
+    sums.finish(kNextStep, partial);
     if (!a) continue;
-
-    for (const int64_t stop = job.backwards ? first - 1 : end; k != stop; k += direction) {
-      const Floats factor = splat(hidden[k]);
-      CIRCLEOPT_UNROLL
-      for (int gate = 0; gate < Gates; ++gate) {
-        sums[gate] += factor * Format::weights(weights + k * kDepthStride + gate * Format::kWeightBytes);
-      }
-    }
-    CIRCLEOPT_UNROLL
-    for (int gate = 0; gate < Gates; ++gate) set_vector(job.gates, gate, sums[gate]);
+    sums.template add<1>(panel, 0, states, first, end, backwards);
+    sums.finish(kThisStep, job.gates);
     update(job.layer->cell,
-           {1, a + first * Gates, job.gates, hidden + first, job.next_hidden + first, job.cell + first});
+           {1, a + first * Gates, job.gates, job.hidden + first, job.next_hidden + first, job.cell + first});
   }
+}
+
+template <int Gates>
+void recur_by_triangles(Recurrence& job) {
+  const UpdateFunction update = update_function(job.layer->cell);
+  if (job.first_step == 0) {
+    sweep_triangle<Gates>(job, update, nullptr);
+    job.backwards = !job.backwards;
+  }
+  for_each_step(job, [&](int64_t, const float* a) {
+    sweep_triangle<Gates>(job, update, a);
+    float* previous = job.hidden;
+    job.hidden = job.next_hidden;
+    job.next_hidden = previous;
+  });
 }
 
 }  // namespace

@@ -45,6 +45,13 @@ struct Product {
   bool backwards = false;
 };
 
+// How steps multiply the state. The last two are for one row of a GRU or an LSTM whose step has one float32 matmul.
+enum class Method {
+  kProducts,   // product.h
+  kRegisters,  // small_layers.h
+  kTriangles,  // triangles.h
+};
+
 // Some steps of some rows of a batch. States have rows of `padded_units` floats.
 struct Recurrence {
   const co_simd_layer* layer;
@@ -54,6 +61,7 @@ struct Recurrence {
   const float* projected;  // W x + bw: [steps, rows, input.outputs].
 
   // These are at the first row and step 0, and their step strides are negative in a backward layer.
+  const float* input;  // Null unless the steps are to project their own inputs, in place of `projected`.
   const uint8_t* mask;
   float* sequence;
   int64_t step_stride;  // In rows of the mask or of the sequence.
@@ -61,13 +69,13 @@ struct Recurrence {
 
   float* hidden;
   float* cell;
-  bool by_triangles;  // See triangles.h.
+  Method method;
 
   // Scratch.
   float* gates;       // [rows, recurrent.outputs]
   float* candidates;  // [rows, candidate.outputs]
   float* next_hidden;
-  float* partial_gates;  // By triangles: what the last step summed for this one.
+  float* spare_gates;  // One row: the sums that a triangle leaves to the next step, or a step's own projection.
   char* quantized;
   int64_t quantized_stride;
   bool backwards;  // The direction of the next pass over the recurrent weights; it alternates.
@@ -85,6 +93,7 @@ struct Int8Kernels {
 struct FloatKernels {
   int lanes;
   int tile_rows;
+  int row_sums;           // How many vectors of gates Method::kRegisters can hold.
   bool converts_float16;  // Otherwise such weights are widened when they are packed.
   Multiply multiply;
   void (*recur)(Recurrence&);
@@ -94,7 +103,7 @@ extern const FloatKernels kBaselineFloat;
 extern const Int8Kernels kBaselineInt8;
 #if defined(__x86_64__)
 extern const FloatKernels kAvx2Float, kAvx512Float;
-extern const Int8Kernels kAvx2Int8, kAvx512Int8, kAvx512VnniInt8;
+extern const Int8Kernels kAvx2Int8, kAvxVnniInt8, kAvx512Int8, kAvx512VnniInt8;
 #elif defined(__aarch64__)
 extern const Int8Kernels kNeonDotInt8;
 #endif

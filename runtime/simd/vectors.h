@@ -28,6 +28,13 @@ CIRCLEOPT_INLINE Floats splat(float value) { return value - Floats{}; }
 CIRCLEOPT_INLINE Floats load(const void* from) { return load_as<Floats>(from); }
 CIRCLEOPT_INLINE void store(float* to, Floats value) { __builtin_memcpy(to, &value, sizeof(value)); }
 
+// Else the compiler loads the value again for each use, and the loads are what is scarce.
+CIRCLEOPT_INLINE void keep_in_register([[maybe_unused]] Floats& value) {
+#if defined(__x86_64__)
+  asm("" : "+v"(value));
+#endif
+}
+
 // If either is NaN, these give `x`.
 CIRCLEOPT_INLINE Floats at_least(Floats x, Floats low) { return low > x ? low : x; }
 CIRCLEOPT_INLINE Floats at_most(Floats x, Floats high) { return high < x ? high : x; }

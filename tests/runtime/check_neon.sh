@@ -1,10 +1,12 @@
 #!/bin/sh
-# Checks the NEON kernels against the reference on a machine that is not Arm.
-# On Debian it needs CMake, Ninja and the packages g++-aarch64-linux-gnu and qemu-user.
+# Cross-builds the delegate for 64-bit Arm as docs/delegate.md says, and holds that build's kernels to the reference
+# under qemu. On Debian it needs the packages cmake, g++-aarch64-linux-gnu and qemu-user.
 set -eu
 cd "$(dirname "$0")/../.."
-cmake -S runtime -B build/neon -G Ninja -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 \
-  -DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++ -DCMAKE_CXX_FLAGS=-Werror -DCMAKE_EXE_LINKER_FLAGS=-static >/dev/null
-cmake --build build/neon --target simd_check -j "$(nproc)" -- --quiet
+build=build/arm64
+cmake -S runtime -B $build --toolchain "$PWD/runtime/aarch64-linux-gnu.cmake" -DCMAKE_CXX_FLAGS=-Werror >/dev/null
+cmake --build $build --parallel "${JOBS:-$(nproc)}" --target circleopt_delegate simd_check >/dev/null
+aarch64-linux-gnu-nm --dynamic --defined-only $build/libcircleopt_delegate.so | grep -q tflite_plugin_create_delegate
+
 # qemu 7 itself aborts when the child of a threaded process starts a thread.
-qemu-aarch64 build/neon/simd_check --no-fork neon
+qemu-aarch64 -L /usr/aarch64-linux-gnu $build/simd_check --no-fork neon neondot

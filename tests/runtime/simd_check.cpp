@@ -233,6 +233,10 @@ void check_sizes(Checker& checker, co_cell_kind kind) {
       checker.check(LayerCase{varied(kind, 5, units), one_of({4, 9, 10}), 1, type});
     }
   }
+  // One row whose gates fit in the registers. With few inputs, each step projects its own.
+  for (int32_t units = 2; units <= 80; units += 3) {
+    checker.check(LayerCase{varied(kind, one_of({1, 6, 9, 150}), units), one_of({3, 6}), 1});
+  }
   checker.check(LayerCase{standard(kind, 2, 100), 131, 1});
   checker.check(LayerCase{standard(kind, 2, 100), 5, 33});  // The last block has one row.
 }

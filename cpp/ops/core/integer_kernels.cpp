@@ -9,7 +9,7 @@ const simd::IntegerKernels* integer_kernels(const Call& call) {
 #if defined(__x86_64__)
   if (variant == "avx512vnni") return &simd::kAvx512VnniInteger;
   if (variant == "avx512") return &simd::kAvx512Integer;
-  if (variant == "avx2") return &simd::kAvx2Integer;
+  if (variant == "avx2" || variant == "avxvnni") return &simd::kAvx2Integer;
 #endif
   return variant == "reference" ? nullptr : &simd::kBaselineInteger;
 }

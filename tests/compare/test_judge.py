@@ -160,7 +160,8 @@ def test_a_good_quantized_model_passes_and_the_task_is_reported(cli, task, tmp_p
     np.save(tmp_path / "numbers.npy", labels)
     np.savez(tmp_path / "one_hot.npz", x=[0], y=np.eye(4)[labels])
     (tmp_path / "lines.txt").write_bytes("".join(f"{label}\r\n" for label in labels).encode("utf-16"))
-    for name in ("numbers.npy", "one_hot.npz", "lines.txt"):
+    np.savetxt(tmp_path / "column.csv", labels, header="label", comments="")
+    for name in ("numbers.npy", "one_hot.npz", "lines.txt", "column.csv"):
         done = cli(*words, "--labels", tmp_path / name, "--json")
         found = json.loads(done.out)
         assert done.status == 0 and found["accuracy"] == [0.9, pytest.approx(0.9, abs=0.03)]
@@ -173,8 +174,8 @@ def test_a_good_quantized_model_passes_and_the_task_is_reported(cli, task, tmp_p
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [("0\n1\n", "2 labels for 200 predictions"), ("label\n0\n", "line 1 is 'label'"), ("4\n" * 200, "are 0 to 3")],
-    ids=["too few", "a header", "counted from 1"],
+    [("0\n1\n", "2 labels for 200 predictions"), ("0\nyes\n", "line 2 is 'yes'"), ("4\n" * 200, "are 0 to 3")],
+    ids=["too few", "a name", "counted from 1"],
 )
 def test_bad_labels(cli, task, tmp_path, text, message):
     (tmp_path / "labels.txt").write_text(text)

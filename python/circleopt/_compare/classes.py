@@ -82,6 +82,8 @@ def _parse_labels(text: str) -> Array:
             try:
                 labels.append(float(word))
             except ValueError:
+                if number == 1 and not any(map(str.isdigit, word)):  # the heading of a spreadsheet's column
+                    continue
                 raise ValueError(f"line {number} is {quoted(word[:40])}, not one class number") from None
     return np.array(labels)
 

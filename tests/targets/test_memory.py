@@ -121,3 +121,16 @@ def test_other_targets_have_no_arena():
     assert circleopt.optimize(circleopt.load(KEYWORD), target="tflite").report.memory is None
     with pytest.raises(circleopt.Error, match="has no arena"):
         circleopt.footprint(circleopt.load(KEYWORD), "tflite")
+
+
+def test_inspect_gives_what_each_form_needs(cli, tmp_path):
+    targets = json.loads(cli("inspect", KEYWORD, "--json").out)["targets"]
+    original, *forms = targets["tflite-micro"]["memory"]
+    assert (original["flags"], original["file_bytes"]) == ([], KEYWORD.stat().st_size)
+    assert ["-O1", "--optimize_for", "memory"] in [form["flags"] for form in forms]
+    for form in forms:
+        done = cli("optimize", *form.pop("flags"), "--target", "tflite-micro", KEYWORD, tmp_path / "a.tflite", "--json")
+        assert json.loads(done.out)["memory"]["after"] == form
+    assert targets["onert-micro"]["memory"] and not targets["tflite"]["memory"]
+    warning = "warning: -O1 makes the file and the arena grow; -O1 --optimize_for memory needs less"
+    assert warning in cli("inspect", KEYWORD).out

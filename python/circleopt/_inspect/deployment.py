@@ -7,6 +7,7 @@ from .. import _core
 from .._core import Error, Model, TargetError, printable
 from .._optimize.optimizer import optimize
 from .._support.table import table
+from .memory import memory_forms, memory_lines
 
 Json = dict[str, Any]
 
@@ -36,6 +37,7 @@ def survey(model: Model) -> Json:
                 {"what": f"{printable(code)} needs TensorFlow's kernels", "count": codes[code]} for code in _flex(model)
             ]
         targets[target] = {"obstacles": found, **_route(model, target, layers, bool(found), is_small)}
+        targets[target]["memory"] = memory_forms(model, target, is_small, bool(layers))
     return {"recurrent_layers": layers, "targets": targets}
 
 
@@ -93,7 +95,11 @@ def survey_lines(found: Json) -> list[str]:
         reasons = {layer["reason"]: layer["operator"] for layer in layers if layer["reason"]}
         lines += [f"  {printable(op)} is not a GRU because {printable(reason)}" for reason, op in reasons.items()]
     for name, target in found["targets"].items():
-        lines += ["", f"target {name}", *(f"  {line}" for line in _target_lines(target))]
+        lines += [
+            "",
+            f"target {name}",
+            *(f"  {line}" for line in _target_lines(target) + memory_lines(target["memory"])),
+        ]
     return lines
 
 

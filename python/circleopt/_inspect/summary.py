@@ -4,8 +4,9 @@ from collections import Counter
 from typing import Any
 
 from .. import _core
-from .._core import Model, Operator, Subgraph, Tensor, printable
+from .._core import Error, Model, Operator, Subgraph, Tensor, printable
 from .._model.entries import all_entries
+from .._model.streaming import get_streaming
 from .._support.table import table
 from .._support.wording import plural, quoted
 from .deployment import survey, survey_lines
@@ -38,8 +39,19 @@ def summarize(model: Model) -> dict[str, Any]:
             {"index": index, "name": subgraph.name, "operator_count": len(subgraph.operators)}
             for index, subgraph in enumerate(model.subgraphs)
         ],
+        "streaming": _streaming(model),
         **survey(model),
     }
+
+
+def _streaming(model: Model) -> dict[str, Any] | None:
+    try:
+        streaming = get_streaming(model)
+    except Error:  # running the model says what is wrong with the metadata
+        return None
+    if streaming is None:
+        return None
+    return streaming._asdict() | {"states": [[source.name, result.name] for source, result in streaming.states]}
 
 
 def summary_lines(summary: dict[str, Any]) -> list[str]:
@@ -57,6 +69,9 @@ def summary_lines(summary: dict[str, Any]) -> list[str]:
         title = "subgraph 0" if entry["signature"] is None else f"signature {quoted(entry['signature'])}"
         ports = [(side[:-1], port) for side in ("inputs", "outputs") for port in entry[side]]
         section(title, [(side, p["name"], p["text"], _tensor_note(p)) for side, p in ports], "<<<<")
+    if streaming := summary["streaming"]:
+        lines += ["", f"streams: a call takes {streaming['frames']} of a clip's {streaming['clip_frames']} frames"]
+        lines += [f"  {quoted(result)} feeds {quoted(source)}" for source, result in streaming["states"]]
     missing = summary["without_kernel"]
     rows = [
         (code, f"{n:,}", "the interpreter cannot run it" * (code in missing))

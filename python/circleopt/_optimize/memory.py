@@ -131,7 +131,7 @@ def build_within(
             model, extra = forms.result(settings)
             advice = [] if settings else [other]
             warnings = [_growth(field, before, size, model, forms, advice) for field in notable_growth(before, size)]
-            return model, extra, MemoryReport(before, size, _flags(settings), tuple(warnings))
+            return model, extra, MemoryReport(before, size, flags_of(settings), tuple(warnings))
     if not any(map(forms.size, candidates)):
         forms.result({})  # raises what the target has against it
     raise _too_large(budget, forms, candidates, [other, {"stream": True}])
@@ -146,7 +146,7 @@ class _Forms:
         self._results: dict[str, tuple[Model, Any] | Error] = {}
 
     def result(self, settings: Settings) -> tuple[Model, Any]:
-        key = _flags(settings)
+        key = flags_of(settings)
         if key not in self._results:
             try:
                 self._results[key] = self._build(settings)
@@ -167,7 +167,8 @@ class _Forms:
             return None
 
 
-def _flags(settings: Settings) -> str:
+def flags_of(settings: Settings) -> str:
+    """The settings as a user would type them."""
     return " ".join(f"--{name}" if value is True else f"--{name} {value}" for name, value in settings.items())
 
 
@@ -188,7 +189,7 @@ def _growth(
     warning = f"{what} grew from {getattr(before, field):,} to {getattr(after, field):,} bytes"
     for settings in advice:
         if (size := forms.size(settings)) and field in notable_growth(size, after):
-            return f"{warning}; with {_flags(settings)} it takes {getattr(size, field):,}"
+            return f"{warning}; with {flags_of(settings)} it takes {getattr(size, field):,}"
     return warning + _quantizing_hint(model)
 
 
@@ -197,8 +198,8 @@ def _too_large(budget: Budget, forms: _Forms, tried: list[Settings], advice: lis
     least, closest = min(sizes, key=lambda pair: budget.load(pair[0]))
     message = f"the model does not fit {budget}: the least is {_needs(least)}"
     if closest:
-        message += f", with {_flags(closest)}"
+        message += f", with {flags_of(closest)}"
     for settings in advice:
         if (size := forms.size(settings)) and budget.load(size) < budget.load(least):
-            message += f"; with {_flags(settings)} it needs {_needs(size)}"
+            message += f"; with {flags_of(settings)} it needs {_needs(size)}"
     return MemoryLimitError(message + _quantizing_hint(forms.result(closest)[0]), least)

@@ -6,9 +6,11 @@ examples:
   circleopt inspect kws.tflite --picture kws.svg
 """
 
+import os
 from argparse import Namespace
+from typing import Any
 
-from .._core import load, printable
+from .._core import Model, load, printable
 from .._inspect.picture import draw
 from .._inspect.summary import graph_data, summarize, summary_lines
 from .parser import Parser
@@ -28,7 +30,7 @@ def run(args: Namespace) -> int:
     if args.picture:
         draw(model, args.picture)
     if args.json:
-        summary = summarize(model)
+        summary = _summarize_file(model, args.model)
         indices = {subgraph: index for index, subgraph in enumerate(model.subgraphs)}
         for subgraph, index in indices.items() if args.graph else ():
             summary["subgraphs"][index].update(graph_data(subgraph, indices))
@@ -38,5 +40,14 @@ def run(args: Namespace) -> int:
     elif args.picture:
         print(f"wrote {printable(args.picture)}")
     else:
-        print_lines(summary_lines(summarize(model)))
+        print_lines(summary_lines(_summarize_file(model, args.model)))
     return 0
+
+
+def _summarize_file(model: Model, path: str) -> dict[str, Any]:
+    """A model knows only the size at which we would save it, which is not quite that of another program's file."""
+    summary = summarize(model)
+    for target in summary["targets"].values():
+        for as_it_is in target["memory"][:1]:
+            as_it_is["file_bytes"] = os.path.getsize(path) or as_it_is["file_bytes"]
+    return summary

@@ -208,3 +208,19 @@ def test_samples_stream_through(tmp_path, save):
         assert tracemalloc.get_traced_memory()[1] < 24 << 20
     finally:
         tracemalloc.stop()
+
+
+def test_a_generator_streams_through_and_still_serves_to_find_the_pass_at_fault():
+    @register_rule(op("TANH", "x"))
+    def wrong_for_large_inputs(match, b):
+        return b.op("SIN", match["x"])
+
+    model = make(lambda b, x: b.op("TANH", b.op("MEAN", x, [1, 2])), x=[1, 256, 256])
+    images = (np.full((1, 256, 256), 3.0 * (number == 199), np.float32) for number in range(200))  # 52 MB
+    tracemalloc.start()
+    try:
+        with pytest.raises(VerificationError, match="over 200 samples; the pass at fault is wrong_for_large_inputs"):
+            optimize(model, [wrong_for_large_inputs], verify=True, samples=images)
+        assert tracemalloc.get_traced_memory()[1] < 24 << 20
+    finally:
+        tracemalloc.stop()

@@ -16,6 +16,7 @@ from .._model.entries import all_entries
 from .._run.runtimes import INTERPRETER, Runtime, find_runtime, runtimes_of_target
 from .._run.samples import Samples
 from .._support.progress import Progress
+from .._support.replay import Replay
 from .pipeline import Pipeline
 from .report import Event, Report
 
@@ -72,7 +73,7 @@ def verify_result(
     `result` is the file that will be written, or a model if it is not known in which format that will be.
     """
     if isinstance(samples, Iterator):
-        samples = list(samples)  # finding the pass at fault needs them many times
+        samples = Replay(samples)  # finding the pass at fault needs them many times
 
     def warn(message: str) -> None:
         report.events.append(Event("warning", "", "", "", "", message, False))

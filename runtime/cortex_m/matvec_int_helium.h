@@ -1,7 +1,8 @@
 /* portable/matvec_int.h with VMLADAVA, which adds 16 products of int8, or 8 of int16, to an even core register.
  *
- * The vector's last columns stay in registers, with zeros after them, so the weights that are loaded past the end of a
- * row do no harm. The loops are assembly because GCC 12 spills the sums of their intrinsic form. */
+ * A strip's part of the vector stays in registers while all rows pass. In the last strip it has zeros after it, so the
+ * weights that are loaded past the end of a row do no harm. The loops are assembly because GCC 12 spills the sums of
+ * their intrinsic form. */
 #ifndef CIRCLEOPT_MATVEC_INT_HELIUM_H
 #define CIRCLEOPT_MATVEC_INT_HELIUM_H
 
@@ -10,96 +11,80 @@
 #include "../portable/paths.h"
 
 /* clang-format off */
-/* The loop over the blocks, whose sums are r4, r6, r8 and r10. COLUMNS takes 16 columns from r0 and the vector from r5.
- * TAIL takes the last columns, whose rows are r11 bytes apart, and may skip to the label 4. */
-#define CO_HELIUM_MATVEC(COLUMNS, TAIL, ...)                                                    \
-  static const int32_t zeros[4] = {0, 0, 0, 0};                                                 \
-  const uintptr_t arguments[6] = {                                                              \
-      (uintptr_t)sums, (uintptr_t)(initial ? initial : zeros), (uintptr_t)rows / 4,             \
-      (uintptr_t)depth / 16, (uintptr_t)co_padded(depth & 15), initial ? 16u : 0u};             \
-  register const int8_t* r0 __asm__("r0") = weights;                                            \
-  register const void* r1 __asm__("r1") = x;                                                    \
-  register const uintptr_t* r2 __asm__("r2") = arguments;                                       \
-  __asm__ volatile(                                                                             \
-      "push {r4-r11}\n"                                                                         \
-      "ldm r2, {r2, r3, r7, r9, r11, r12}\n"                                                    \
-      "1:\n"                                                                                    \
-      "ldm r3, {r4, r6, r8, r10}\n"                                                             \
-      "add r3, r12\n"                                                                           \
-      "mov r5, r1\n"                                                                            \
-      "wls lr, r9, 3f\n"                                                                        \
-      "2:\n"                                                                                    \
-      COLUMNS                                                                                   \
-      "le lr, 2b\n"                                                                             \
-      "3:\n"                                                                                    \
-      "cmp r11, #0\n"                                                                           \
-      "beq 4f\n"                                                                                \
-      TAIL                                                                                      \
-      "4:\n"                                                                                    \
-      "stm r2!, {r4, r6, r8, r10}\n"                                                            \
-      "subs r7, #1\n"                                                                           \
-      "bne 1b\n"                                                                                \
-      "pop {r4-r11}\n"                                                                          \
-      : "+r"(r0), "+r"(r2)                                                                      \
-      : "r"(r1), __VA_ARGS__                                                                    \
-      : "r3", "r12", "lr", "q0", "q1", "cc", "memory")
+/* One row of a strip. TYPE is that of the vector's elements, and a register holds LANES of them. */
+#define CO_HELIUM_PRODUCT(TYPE, ADDRESS, X)  \
+  "vldrb." TYPE " q0, " ADDRESS "\n"         \
+  "vmladava." TYPE " \\sum, %q[" X "], q0\n"
+#define CO_HELIUM_WHOLE_ROW(TYPE, LANES)                  \
+  CO_HELIUM_PRODUCT(TYPE, "[%[weights]], #" LANES, "x0")  \
+  CO_HELIUM_PRODUCT(TYPE, "[%[weights]], #" LANES, "x1")  \
+  CO_HELIUM_PRODUCT(TYPE, "[%[weights]], #" LANES, "x2")  \
+  CO_HELIUM_PRODUCT(TYPE, "[%[weights]], #" LANES, "x3")
+#define CO_HELIUM_ROW_1(TYPE, LANES) \
+  CO_HELIUM_PRODUCT(TYPE, "[%[weights]]", "x0") "add %[weights], %[stride]\n"
+#define CO_HELIUM_ROW_2(TYPE, LANES) \
+  CO_HELIUM_PRODUCT(TYPE, "[%[weights], #" LANES "]", "x1") CO_HELIUM_ROW_1(TYPE, LANES)
+#define CO_HELIUM_ROW_3(TYPE, LANES) \
+  CO_HELIUM_PRODUCT(TYPE, "[%[weights], #2 * " LANES "]", "x2") CO_HELIUM_ROW_2(TYPE, LANES)
+#define CO_HELIUM_ROW_4(TYPE, LANES) \
+  CO_HELIUM_PRODUCT(TYPE, "[%[weights], #3 * " LANES "]", "x3") CO_HELIUM_ROW_3(TYPE, LANES)
+
+/* All rows of a strip, four at a time. */
+#define CO_HELIUM_STRIP(ROW, X0, X1, X2, X3)                                         \
+  __asm__ volatile(                                                                  \
+      "dls lr, %[blocks]\n"                                                          \
+      "1:\n"                                                                         \
+      "ldm %[from], {r4, r6, r8, r10}\n"                                             \
+      "add %[from], %[step]\n"                                                       \
+      ".irp sum, r4, r6, r8, r10\n" ROW ".endr\n"                                    \
+      "stm %[to]!, {r4, r6, r8, r10}\n"                                              \
+      "le lr, 1b\n"                                                                  \
+      : [weights] "+&l"(weights), [from] "+&r"(from), [to] "+&r"(to)                 \
+      : [blocks] "r"(rows >> 2), [step] "r"(step), [stride] "r"(co_padded(depth)),   \
+        [x0] "w"(X0), [x1] "w"(X1), [x2] "w"(X2), [x3] "w"(X3)                       \
+      : "r4", "r6", "r8", "r10", "lr", "q0", "memory")
+
+/* Register `index` of the vector, and the same where it may be the last. */
+#define CO_HELIUM_WHOLE(index) vldrbq_s8(bytes + 16 * (index))
+#define CO_HELIUM_LAST(index) vldrbq_z_s8(bytes + 16 * (index), vctp8q((uint32_t)(left - 16 * (index))))
+
+#define CO_HELIUM_MATVEC(TYPE, LANES)                                                                          \
+  static const int32_t zeros[4] = {0, 0, 0, 0};                                                                \
+  const int32_t* from = initial ? initial : zeros;                                                             \
+  int32_t step = initial ? 16 : 0;                                                                             \
+  int32_t* to = sums;                                                                                          \
+  const int8_t* bytes = (const int8_t*)x;                                                                      \
+  (void)scratch;                                                                                               \
+  while (depth >= 4 * LANES) {                                                                                 \
+    CO_HELIUM_STRIP(CO_HELIUM_WHOLE_ROW(TYPE, #LANES), CO_HELIUM_WHOLE(0), CO_HELIUM_WHOLE(1),                 \
+                    CO_HELIUM_WHOLE(2), CO_HELIUM_WHOLE(3));                                                   \
+    depth -= 4 * LANES;                                                                                        \
+    if (depth == 0) return;                                                                                    \
+    bytes += 64;                                                                                               \
+    from = to = sums;                                                                                          \
+    step = 16;                                                                                                 \
+  }                                                                                                            \
+  const int32_t left = depth * (16 / LANES);                                                                   \
+  const int8x16_t first = CO_HELIUM_LAST(0);                                                                   \
+  if (left <= 16) {                                                                                            \
+    CO_HELIUM_STRIP(CO_HELIUM_ROW_1(TYPE, #LANES), first, first, first, first);                                \
+  } else if (left <= 32) {                                                                                     \
+    CO_HELIUM_STRIP(CO_HELIUM_ROW_2(TYPE, #LANES), first, CO_HELIUM_LAST(1), first, first);                    \
+  } else if (left <= 48) {                                                                                     \
+    CO_HELIUM_STRIP(CO_HELIUM_ROW_3(TYPE, #LANES), first, CO_HELIUM_WHOLE(1), CO_HELIUM_LAST(2), first);       \
+  } else {                                                                                                     \
+    CO_HELIUM_STRIP(CO_HELIUM_ROW_4(TYPE, #LANES), first, CO_HELIUM_WHOLE(1), CO_HELIUM_WHOLE(2),              \
+                    CO_HELIUM_LAST(3));                                                                        \
+  }
 
 CO_OUTLINE void co_matvec_s8(const int8_t* weights, int32_t rows, int32_t depth, const int8_t* x,
                              const int32_t* initial, int32_t* sums, void* scratch) {
-  const int8x16_t last = vldrbq_z_s8(x + (depth & ~15), vctp8q((uint32_t)depth & 15));
-  (void)scratch;
-  CO_HELIUM_MATVEC(
-      "vldrb.8 q0, [r5], #16\n"
-      ".irp sum, r4, r6, r8, r10\n"
-      "vldrb.8 q1, [r0], #16\n"
-      "vmladava.s8 \\sum, q0, q1\n"
-      ".endr\n",
-      ".irp sum, r4, r6, r8, r10\n"
-      "vldrb.8 q1, [r0]\n"
-      "add r0, r11\n"
-      "vmladava.s8 \\sum, %q[last], q1\n"
-      ".endr\n",
-      [last] "w"(last));
+  CO_HELIUM_MATVEC("s8", 16)
 }
 
 CO_OUTLINE void co_matvec_s16(const int8_t* weights, int32_t rows, int32_t depth, const int16_t* x,
                               const int32_t* initial, int32_t* sums, void* scratch) {
-  const uint32_t left = (uint32_t)depth & 15, first = left < 8 ? left : 8;
-  const int16x8_t low = vldrhq_z_s16(x + (depth & ~15), vctp16q(first));
-  const int16x8_t high = vldrhq_z_s16(x + (depth & ~15) + first, vctp16q(left - first));
-  (void)scratch;
-  CO_HELIUM_MATVEC(
-      "vldrh.16 q0, [r5], #16\n"
-      ".irp sum, r4, r6, r8, r10\n"
-      "vldrb.s16 q1, [r0], #16\n"
-      "vmladava.s16 \\sum, q0, q1\n"
-      ".endr\n"
-      "vldrh.16 q0, [r5], #16\n"
-      "vldrb.s16 q1, [r0, #-56]\n"
-      "vmladava.s16 r4, q0, q1\n"
-      "vldrb.s16 q1, [r0, #-40]\n"
-      "vmladava.s16 r6, q0, q1\n"
-      "vldrb.s16 q1, [r0, #-24]\n"
-      "vmladava.s16 r8, q0, q1\n"
-      "vldrb.s16 q1, [r0, #-8]\n"
-      "vmladava.s16 r10, q0, q1\n",
-      "cmp r11, #8\n"
-      "bhi 5f\n"
-      ".irp sum, r4, r6, r8, r10\n"
-      "vldrb.s16 q1, [r0]\n"
-      "add r0, r11\n"
-      "vmladava.s16 \\sum, %q[low], q1\n"
-      ".endr\n"
-      "b 4f\n"
-      "5:\n"
-      ".irp sum, r4, r6, r8, r10\n"
-      "vldrb.s16 q0, [r0]\n"
-      "vmladava.s16 \\sum, %q[low], q0\n"
-      "vldrb.s16 q1, [r0, #8]\n"
-      "add r0, r11\n"
-      "vmladava.s16 \\sum, %q[high], q1\n"
-      ".endr\n",
-      [low] "w"(low), [high] "w"(high));
+  CO_HELIUM_MATVEC("s16", 8)
 }
 /* clang-format on */
 

@@ -41,7 +41,23 @@ CO_INLINE uint32_t co_odd_bytes(uint32_t word) {
   return word;
 }
 
-/* Adds the product of the low halves, or that of the high halves. */
+/* The low halves of two words as one word, or their high halves. That of `a` becomes the low one. */
+CO_INLINE uint32_t co_low_halves(uint32_t a, uint32_t b) {
+  __asm__("pkhbt %0, %1, %2, lsl #16" : "=r"(a) : "r"(a), "r"(b));
+  return a;
+}
+
+CO_INLINE uint32_t co_high_halves(uint32_t a, uint32_t b) {
+  __asm__("pkhtb %0, %2, %1, asr #16" : "=r"(a) : "r"(a), "r"(b));
+  return a;
+}
+
+/* Adds the product of the low halves, that of the high halves, or both. */
+CO_INLINE int32_t co_mul_add_both(uint32_t a, uint32_t b, int32_t sum) {
+  __asm__("smlad %0, %1, %2, %0" : "+r"(sum) : "r"(a), "r"(b));
+  return sum;
+}
+
 CO_INLINE int32_t co_mul_add_low(uint32_t a, uint32_t b, int32_t sum) {
   __asm__("smlabb %0, %1, %2, %0" : "+r"(sum) : "r"(a), "r"(b));
   return sum;

@@ -6,6 +6,12 @@
 #include "matvec_int.h"
 #include "window.h"
 
+#if defined(CO_HELIUM)
+#include "../cortex_m/finish_helium.h"
+#elif defined(CO_DSP)
+#include "../cortex_m/finish_dsp.h"
+#endif
+
 /* A dense layer has no window, and one group. The arrays of each group are padded to a multiple of four outputs. */
 typedef struct {
   co_window window;
@@ -15,6 +21,7 @@ typedef struct {
   const int32_t* bias; /* Less the input's zero point times the sum of the weights. */
   const int32_t* mantissas;
   const int8_t* shifts;
+  int32_t scales_down; /* Every shift is negative, as it nearly always is, which allows shorter code. */
   int32_t input_zero_point;
   int32_t output_zero_point;
   int32_t low; /* The activation's limits, less the output's zero point. */
@@ -38,6 +45,13 @@ CO_INLINE void co_finish_s8(const co_s8_layer* layer, int32_t first, int rounds_
 }
 
 CO_OUTLINE void co_finish_conv_s8(const co_s8_layer* layer, int32_t first, const int32_t* sums, int8_t* output) {
+#if defined(CO_HELIUM) || defined(CO_DSP)
+  if (layer->scales_down) {
+    co_scale_down_s8(sums, layer->mantissas + first, layer->shifts + first, layer->outputs, layer->low, layer->high,
+                     layer->output_zero_point, output);
+    return;
+  }
+#endif
   co_finish_s8(layer, first, 0, sums, output);
 }
 

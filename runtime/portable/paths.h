@@ -1,6 +1,6 @@
 /* Chooses the tuned paths from the compiler's own macros. Define CO_PORTABLE to use plain C everywhere.
  *
- * Every path reads the same packed weights, and integer results are the same bits on all of them. The kernels assume
+ * Integer results are the same bits on every path. The kernels assume
  * two's complement, and that >> keeps the sign. */
 #ifndef CIRCLEOPT_PATHS_H
 #define CIRCLEOPT_PATHS_H
@@ -18,6 +18,9 @@
 #endif
 #if defined(__ARM_FEATURE_DSP)
 #define CO_DSP 1 /* Cortex-M4, M7 and M33 */
+#endif
+#if defined(CO_DSP) && !defined(CO_HELIUM)
+#define CO_PAIRED_ROWS 1 /* Int8 matrices have the layout of cortex_m/matvec_int_dsp.h. */
 #endif
 #if defined(__ARM_FP) && (__ARM_FP & 4) && defined(__ARM_FEATURE_FMA)
 #define CO_FPU 1

@@ -32,15 +32,21 @@ void FieldSetter::record(std::string_view path, DescriptorField::Content content
   packed_.fields.push_back({text(prefix_, path.substr(path.rfind('.') + 1)), std::move(content)});
 }
 
-std::vector<int8_t> pack_blocks(const Matrix<int8_t>& matrix) {
-  std::vector<int8_t> packed(matrix.rows * co_padded(matrix.depth) + CO_MATVEC_SLACK);
-  int8_t* to = packed.data();
-  for (int64_t block = 0; block < matrix.rows; block += 4) {
-    for (int64_t first = 0; first < matrix.depth; first += CO_MATVEC_COLUMNS) {
-      const int64_t count = std::min<int64_t>(CO_MATVEC_COLUMNS, matrix.depth - first);
-      for (int64_t row = block; row < block + 4; ++row, to += co_padded(count))
-        std::copy_n(&matrix.row(row)[first], count, to);
+PackedMatrix pack_int8(const Matrix<int8_t>& matrix, int64_t element_bytes, int64_t groups) {
+  const int64_t depth = co_padded(matrix.depth), group_rows = matrix.rows / groups;
+  const int64_t strip_width = CO_STRIP_BYTES / element_bytes;
+  const std::vector<int8_t> zeros(matrix.rows * depth + CO_MATVEC_SLACK);
+  PackedMatrix packed{zeros, zeros};
+  for (int64_t row = 0; row < matrix.rows; ++row) {
+    const int8_t* weights = matrix.row(row).data();
+    int8_t* group = packed.strips.data() + row / group_rows * group_rows * depth;
+    for (int64_t first = 0; first < matrix.depth; first += strip_width) {
+      const int64_t count = std::min(strip_width, matrix.depth - first);
+      std::copy_n(weights + first, count, group + first * group_rows + row % group_rows * co_padded(count));
     }
+    int8_t* paired = packed.paired_rows.data() + row / 4 * 4 * depth + row % 4 / 2 * 4 + row % 2;
+    for (int64_t k = 0; k < matrix.depth; ++k)
+      paired[k / 2 * 8 + k % 2 * 2] = static_cast<int8_t>(weights[k] + (row % 2 ? 0 : 128));
   }
   return packed;
 }

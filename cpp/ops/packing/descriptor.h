@@ -19,6 +19,10 @@ class FieldSetter {
     field = values.data();
     record(path, std::move(values));
   }
+  void operator()(std::string_view path, const int8_t*& field, PackedMatrix matrix) const {
+    field = matrix.strips.data();
+    record(path, std::move(matrix));
+  }
   template <class T>
   void operator()(std::string_view path, T& field, T value, std::string identifier) const {
     field = value;
@@ -57,9 +61,9 @@ std::vector<T> padded_groups(const std::vector<T>& elements, const std::vector<i
   return result;
 }
 
-// The layouts of portable/matvec_int.h and matvec_f32.h. The rows are a multiple of four. Float panels do not span the
-// `groups` into which the rows divide.
-std::vector<int8_t> pack_blocks(const Matrix<int8_t>& matrix);
+// The layouts of portable/matvec_int.h and matvec_f32.h. The rows are a multiple of four. Each of the `groups` into
+// which the rows divide is packed as a matrix of its own. `element_bytes` is of the vector that the matrix will meet.
+PackedMatrix pack_int8(const Matrix<int8_t>& matrix, int64_t element_bytes, int64_t groups = 1);
 std::vector<float> pack_panels(const Matrix<float>& matrix, int64_t groups = 1);
 
 int64_t row_sum(std::span<const int8_t> row);

@@ -111,9 +111,14 @@ class LayerPacker {
   }
 
   // `peak` is the largest magnitude that the kernel multiplies the weights by.
-  std::vector<int8_t> int_weights(const Matrix<int8_t>& matrix, int64_t peak) const {
+  template <class Layer>
+  void set_int_weights(Layer& layer, const Matrix<int8_t>& matrix, int64_t peak) const {
     check(largest_row_norm(matrix) * peak <= INT32_MAX, "a sum of its ", depth_, " products could overflow 32 bits");
-    return is_depthwise_ ? transposed(matrix.elements, matrix.rows, matrix.depth) : pack_blocks(matrix);
+    if (is_depthwise_) {
+      CO_SET(set_, layer.weights, transposed(matrix.elements, matrix.rows, matrix.depth));
+    } else {
+      CO_SET(set_, layer.weights, pack_int8(matrix, input_.type == TensorType::INT8 ? 1 : 2, groups_.size()));
+    }
   }
 
   template <class Layer>
@@ -141,7 +146,7 @@ class LayerPacker {
 
   void pack_hybrid(co_hybrid_layer& layer) {
     const SymmetricWeights weights(weights_, channel_axis());
-    CO_SET(set_, layer.weights, int_weights(rows_of(weights.elements), 255));
+    set_int_weights(layer, rows_of(weights.elements), 255);
     CO_SET(set_, layer.scales, padded(weights.scales));
     if (rounds_symmetrically(weights.scales)) {
       CO_SET(set_, layer.rounding, CO_NAMED(CO_SYMMETRIC));
@@ -176,6 +181,8 @@ class LayerPacker {
       shifts.push_back(static_cast<int8_t>(multiplier.shift));
     }
     const Range<int32_t> range = activation_range(op_.activation(), described(*op_.output()));
+    if constexpr (std::is_same_v<Layer, co_s8_layer>)
+      CO_SET(set_, layer.scales_down, *std::max_element(shifts.begin(), shifts.end()) < 0);
     CO_SET(set_, layer.mantissas, padded(mantissas));
     CO_SET(set_, layer.shifts, padded(shifts));
     CO_SET(set_, layer.output_zero_point, output.zero_point);
@@ -188,7 +195,7 @@ class LayerPacker {
     const Matrix<int8_t> matrix = rows_of(weights.elements);
     const int32_t zero_point = affine_of(described(input_)).zero_point;
     check(zero_point <= INT8_MAX, "its INT8 input has the zero point ", zero_point);
-    CO_SET(set_, layer.weights, int_weights(matrix, 512));
+    set_int_weights(layer, matrix, 512);
     // Converters give a channel of nearly zero weights a bias at the limit of INT32. Leave room for the products.
     const int64_t limit = INT32_MAX - 128 * largest_row_norm(matrix);
     const std::vector<int64_t> terms = integer_bias();
@@ -208,7 +215,7 @@ class LayerPacker {
     const Matrix<int8_t> matrix = rows_of(weights.elements);
     check(affine_of(described(input_)).zero_point == 0, "an INT16 input must have the zero point 0");
     const bool splits = !is_depthwise_ && largest_row_norm(matrix) * 32768 > INT32_MAX;
-    CO_SET(set_, layer.weights, int_weights(matrix, splits ? 255 : 32768));
+    set_int_weights(layer, matrix, splits ? 255 : 32768);
     CO_SET(set_, layer.bias, integer_bias());
     CO_SET(set_, layer.splits, splits);
     if (is_dense_) {

@@ -18,10 +18,16 @@ namespace circleopt {
 
 struct RecurrentLayer;
 
+// An int8 matrix in the two layouts of portable/matvec_int.h, which have the same size. Generated C holds both, and
+// compiles `paired_rows` where CO_PAIRED_ROWS is defined.
+struct PackedMatrix {
+  std::vector<int8_t> strips, paired_rows;
+};
+
 struct DescriptorField {
   // A std::string is a C identifier: an enumerator or a function. A float may be infinite. No array is empty.
   using Content = std::variant<int64_t, float, std::string, std::vector<int8_t>, std::vector<int32_t>,
-                               std::vector<int64_t>, std::vector<float>>;
+                               std::vector<int64_t>, std::vector<float>, PackedMatrix>;
   std::string designator;  // "input.weights"
   Content content;
 };

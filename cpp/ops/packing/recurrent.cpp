@@ -28,7 +28,7 @@ int64_t set_projection(const FieldSetter& set, co_projection& projection, const 
   const int64_t peak = std::min<int64_t>(INT16_MAX, INT32_MAX / largest_row_norm(matrix));
   check(peak >= INT8_MAX, "a sum of its ", depth, " products could overflow 32 bits");
   CO_SET(set, projection.apply, &co_project_hybrid, "co_project_hybrid");
-  CO_SET(set, projection.quantized, pack_blocks(matrix));
+  CO_SET(set, projection.quantized, pack_int8(matrix, 2));
   CO_SET(set, projection.scales, padded_groups(symmetric.scales, gates, units));
   CO_SET(set, projection.peak, static_cast<float>(peak));
   return 4 * (rows + co_padded(depth));

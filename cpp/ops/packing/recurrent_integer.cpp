@@ -51,7 +51,8 @@ double largest_magnitude(const std::vector<Real>& values) {
 struct Projection {
   // The vector's elements have `vector_scale` and `vector_bytes`.
   Projection(const SymmetricWeights& weights, const std::vector<int64_t>& gates, int64_t units, double vector_scale,
-             int64_t vector_bytes) {
+             int64_t vector_bytes)
+      : vector_bytes(vector_bytes) {
     const int64_t depth = std::ssize(weights.elements) / std::ssize(weights.scales);
     matrix = {std::ssize(gates) * co_padded(units), depth, padded_groups(weights.elements, gates, units, depth)};
     int64_t bound = largest_row_norm(matrix) << (8 * vector_bytes - 1);
@@ -68,12 +69,13 @@ struct Projection {
   void store(const FieldSetter& set, co_int_projection& projection, int bits) const {
     CO_SET(set, projection.rows, matrix.rows);
     CO_SET(set, projection.depth, matrix.depth);
-    CO_SET(set, projection.weights, pack_blocks(matrix));
+    CO_SET(set, projection.weights, pack_int8(matrix, vector_bytes));
     CO_SET(set, projection.multipliers, to_fixed(factors, bits + 32));
     CO_SET(set, projection.shift, shift);
     CO_SET(set, projection.dropped_bits, dropped_bits);
   }
 
+  int64_t vector_bytes;
   Matrix<int8_t> matrix;
   int dropped_bits = 0, shift = 0;
   std::vector<double> factors;  // from a shifted sum to a real number

@@ -26,6 +26,9 @@ Outcome decompose_softmax(const Match& match, Rewriter& rewriter) {
 // Runtimes decode stored weights once, and then treat them as constants.
 bool is_computed(const Tensor& weights) {
   const Tensor* source = &weights;
+  // A target that dequantizes with one scale only multiplies by the scales of the channels afterwards.
+  if (const Op* op = source->producer(); op && op->code == MUL && op->is_checked && op->input(1)->is_stored())
+    if (const Op* decoder = op->input(0)->producer(); decoder && decoder->code == DEQUANTIZE) source = op->input(0);
   for (OpCode decoder : {DEQUANTIZE, DENSIFY})
     if (const Op* op = source->producer(); op && op->code == decoder && op->input(0)) source = op->input(0);
   return !source->is_stored();

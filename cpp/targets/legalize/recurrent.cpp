@@ -2,6 +2,7 @@
 
 #include "analysis/loop.h"
 #include "ir/verify.h"
+#include "passes/control_flow/scan_lists.h"
 #include "passes/shared_passes.h"
 #include "passes/simplify/folding.h"
 #include "recurrent/lower/circle_gru.h"
@@ -24,6 +25,15 @@ bool has_one_iteration(const Op& op) {
   } catch (const Decline&) {
     return false;
   }
+}
+
+std::vector<Rule> scan_rules() { return {scan_rule()}; }
+
+// With --optimize_for memory, a loop that is no layer stays a loop if it can write its sequence in place.
+bool make_loops_static(Legalizer& legalizer) {
+  if (legalizer.context.options[kOptimizeFor] != Goal::kMemory) return false;
+  if (!legalizer.target.has_kernel(DYNAMIC_UPDATE_SLICE)) return false;
+  return legalizer.run_rules(scan_rules) || legalizer.run(*kLowerTensorList);
 }
 
 void refuse_only(const Legalizer& legalizer, const OpTest& holds) {
@@ -68,6 +78,7 @@ void lower_lists_and_single_iterations(Legalizer& legalizer) {
     inlining.run = nullptr;  // it would lower the lists of longer loops too, in a way that suits only unrolling
     legalizer.run(inlining, has_one_iteration);
   }
+  if (legalizer.context.level >= 1) legalizer.run_rules(scan_rules);
   if (legalizer.ops_where(is_tensor_list).empty()) return;
   legalizer.run(*kLowerTensorList);
   if (const std::vector<const Op*> lists = legalizer.ops_where(is_tensor_list); !lists.empty())
@@ -104,7 +115,8 @@ bool remove_loops(Legalizer& legalizer, const OpTest& must_go) {
     fold_constants(legalizer.model, legalizer.context);
     legalizer.run(weights);  // before a loop's steps repeat them
     if (legalizer.ops_where(is_in_the_way).empty()) return removed;
-    if (!legalizer.run(*kFuseGru, is_in_the_way) && !legalizer.run(*kUnrollWhile, is_in_the_way)) return removed;
+    if (legalizer.run(*kFuseGru, is_in_the_way) || make_loops_static(legalizer)) continue;
+    if (!legalizer.run(*kUnrollWhile, is_in_the_way)) return removed;
   }
 }
 

@@ -16,7 +16,7 @@ export OPENBLAS_NUM_THREADS := 1
 BEGIN = printf '\n== %s\n' $@; scratch=$$(mktemp -d); trap 'rm -rf "$$scratch"; echo "== $@ took $$SECONDS s"' EXIT
 
 # Jobs start in this order as soon as they can. The conformance suites are many small runs, so they fill the end.
-JOBS_IN_ORDER := python-packages compilers lint system-packages build sanitizers tests programs neon conformance
+JOBS_IN_ORDER := python-packages compilers lint system-packages build sanitizers tests programs neon oldest-litert conformance
 .PHONY: all $(JOBS_IN_ORDER)
 all: $(JOBS_IN_ORDER)
 
@@ -81,6 +81,10 @@ programs: build
 neon: build system-packages
 	$(BEGIN)
 	tests/runtime/check_neon.sh
+
+oldest-litert: build
+	$(BEGIN)
+	tests/runtime/check_oldest_litert.sh
 
 conformance: build system-packages
 	$(BEGIN)

@@ -1,4 +1,4 @@
-"""Make the benchmark's six Keras 3 GRU models, with random weights: python bench/keras_models.py FOLDER."""
+"""Make the benchmarks' Keras 3 models, with random weights: python bench/keras_models.py FOLDER."""
 
 import argparse
 from pathlib import Path
@@ -11,6 +11,12 @@ SHAPES = {
     "keyword": (1, 49, 40, 64, False),
     "long": (1, 1000, 16, 64, True),
     "text": (1, 256, 128, 128, True),
+}
+# The prefix of the files' names: the layer, whether its weights are int8, and its shapes.
+FAMILIES = {
+    "": ("GRU", False, list(SHAPES)),
+    "lstm_": ("LSTM", False, ["activity", "denoise", "keyword", "text"]),
+    "gru8_": ("GRU", True, ["denoise", "keyword", "text"]),
 }
 
 
@@ -26,10 +32,14 @@ def main() -> None:
 
     folder.mkdir(parents=True, exist_ok=True)
     keras.utils.set_random_seed(0)
-    for name, (batch, steps, inputs, units, sequences) in SHAPES.items():
-        layer = keras.layers.GRU(units, return_sequences=sequences, bias_initializer="random_normal")
-        model = keras.Sequential([keras.Input((steps, inputs), batch_size=batch), layer])
-        (folder / f"{name}.tflite").write_bytes(tf.lite.TFLiteConverter.from_keras_model(model).convert())
+    for prefix, (kind, has_int8_weights, names) in FAMILIES.items():
+        for name in names:
+            batch, steps, inputs, units, sequences = SHAPES[name]
+            layer = getattr(keras.layers, kind)(units, return_sequences=sequences, bias_initializer="random_normal")
+            model = keras.Sequential([keras.Input((steps, inputs), batch_size=batch), layer])
+            converter = tf.lite.TFLiteConverter.from_keras_model(model)
+            converter.optimizations = [tf.lite.Optimize.DEFAULT] if has_int8_weights else []
+            (folder / f"{prefix}{name}.tflite").write_bytes(converter.convert())
 
 
 if __name__ == "__main__":

@@ -20,6 +20,8 @@ INSTRUCTION_SETS = {
     "baseline": (4, 16, []),
     "neon": (4, 32, []),
 }
+# These variants add only a dot product of bytes to another.
+FLOAT_KERNELS = {"avx512vnni": "avx512", "avxvnni": "avx2", "neondot": "neon"}
 
 
 def side_by_side(jobs: Mapping[str, Job], seconds: float) -> dict[str, float]:
@@ -45,7 +47,7 @@ class Peak:
     """A job that only multiplies and adds, on the widest vectors of a variant, and its count of operations."""
 
     def __init__(self, variant: str, scratch: Path) -> None:
-        lanes, registers, flags = INSTRUCTION_SETS[variant]
+        lanes, registers, flags = INSTRUCTION_SETS[FLOAT_KERNELS.get(variant, variant)]
         source, library = Path(__file__).with_name("fma_peak.cpp"), scratch / "fma_peak.so"
         options = ["-O3", "-ffp-contract=fast", "-shared", "-fPIC", f"-DLANES={lanes}", f"-DREGISTERS={registers}"]
         subprocess.run([os.environ.get("CXX", "c++"), *options, *flags, source, "-o", library], check=True)

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 import onnxruntime
 from ai_edge_litert.interpreter import Interpreter as LiteRT
+from ai_edge_litert.interpreter import load_delegate
 from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 
 import circleopt
-from gru_models import sizes_of
+from layers import Layer
 
 Array = NDArray[Any]
 Run = Callable[[], list[Array]]
@@ -22,22 +23,22 @@ def sample(model: circleopt.Model) -> list[Array]:
     return [random.uniform(-1, 1, np.abs(tensor.shape)).astype(tensor.dtype) for tensor in model.inputs]
 
 
-def agreeing(name: str, run: Run, other: Run) -> Run:
+def agreeing(name: str, run: Run, other: Run, tolerance: float = 1e-4) -> Run:
     """`run`, once it is seen to give what `other` gives."""
     for got, expected in zip(run(), other(), strict=True):
-        if got.size != expected.size or not np.allclose(got.ravel(), expected.ravel(), rtol=1e-4, atol=1e-4):
+        if got.size != expected.size or not np.allclose(got.ravel(), expected.ravel(), tolerance, tolerance):
             sys.exit(f"{name}: the outputs differ, so the times would mean nothing")
     return run
 
 
-def on_circleopt(model: circleopt.Model, inputs: list[Array], threads: int = 1, variant: str | None = None) -> Run:
-    interpreter = circleopt.Interpreter(model, threads=threads, variant=variant)
+def on_circleopt(model: circleopt.Model, inputs: list[Array]) -> Run:
+    interpreter = circleopt.Interpreter(model)
     return lambda: interpreter.run(inputs)
 
 
-def on_litert(content: bytes, inputs: list[Array]) -> Run:
+def on_litert(content: bytes, inputs: list[Array], threads: int = 1, delegates: list[Any] | None = None) -> Run:
     """With its default delegate, XNNPACK."""
-    interpreter = LiteRT(model_content=content, num_threads=1)
+    interpreter = LiteRT(model_content=content, num_threads=threads, experimental_delegates=delegates)
     interpreter.allocate_tensors()
     details = interpreter.get_input_details()
     feeds = [(port["index"], array.reshape(port["shape"])) for port, array in zip(details, inputs, strict=True)]
@@ -52,16 +53,24 @@ def on_litert(content: bytes, inputs: list[Array]) -> Run:
     return run
 
 
-def on_onnxruntime(gru: circleopt.Operator, x: Array) -> Run:
-    """ONNX's GRU operator alone, with the weights of a Circle GRU, from a state of zeros."""
-    sizes = sizes_of(gru)
-    w, bw, u, bu = (tensor.numpy() if tensor else np.zeros(3 * sizes.units, np.float32) for tensor in gru.inputs[1:5])
+def on_delegate(content: bytes, inputs: list[Array], threads: int = 1, variant: str = "") -> Run:
+    """LiteRT with our delegate, and with XNNPACK for what that leaves."""
+    return on_litert(content, inputs, threads, [load_delegate(circleopt.delegate_path(), {"variant": variant})])
+
+
+def on_onnxruntime(layer: Layer, x: Array) -> Run:
+    """ONNX's GRU or LSTM operator alone, in float. It is time-major, and no transpose to or from that is timed."""
+    parameters = [layer.input_weights, layer.recurrent_weights, layer.input_bias, layer.recurrent_bias]
+    order = [0, 3, 1, 2] if layer.kind == "LSTM" else [0, 1, 2]  # ONNX's LSTM has the gates i, o, f, g.
+    w, u, bw, bu = (array.reshape(len(order), layer.units, -1)[order].reshape(array.shape) for array in parameters)
     weights = {"w": w, "u": u, "b": np.concatenate([bw, bu])}
-    outputs = ["y"] if sizes.sequences else ["", "y"]
+    outputs = ["y"] if layer.returns_sequence else ["", "y"]
+    attributes = {"linear_before_reset": 1} if layer.kind == "GRU" else {}
+    feeds = {"x": np.ascontiguousarray(x.swapaxes(0, 1))}
     graph = helper.make_graph(
-        [helper.make_node("GRU", ["x", *weights], outputs, hidden_size=sizes.units, linear_before_reset=1)],
-        "gru",
-        [helper.make_tensor_value_info("x", TensorProto.FLOAT, x.shape)],
+        [helper.make_node(layer.kind, ["x", *weights], outputs, hidden_size=layer.units, **attributes)],
+        "layer",
+        [helper.make_tensor_value_info("x", TensorProto.FLOAT, feeds["x"].shape)],
         [helper.make_tensor_value_info("y", TensorProto.FLOAT, None)],
         [numpy_helper.from_array(array[None], name) for name, array in weights.items()],
     )
@@ -69,5 +78,6 @@ def on_onnxruntime(gru: circleopt.Operator, x: Array) -> Run:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     session = onnxruntime.InferenceSession(model.SerializeToString(), options, providers=["CPUExecutionProvider"])
-    feeds = {"x": x}
+    if layer.returns_sequence and layer.batch > 1:  # A view in the batch's order, to compare with.
+        return lambda: [session.run(["y"], feeds)[0].swapaxes(0, 2)]
     return lambda: session.run(["y"], feeds)

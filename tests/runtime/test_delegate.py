@@ -1,5 +1,6 @@
 """The delegate inside LiteRT. Right answers come from NumPy, and for TFLite's LSTM from LiteRT's own kernel."""
 
+import json
 import os
 import random
 import subprocess
@@ -219,6 +220,12 @@ def test_tflites_lstm_keeps_its_state_as_in_litert(arguments, is_taken):
             theirs.reset_all_variables()
         x = np.random.default_rng(call).normal(size=(3, 3, 7)).astype(np.float32)
         assert_close(run(ours, [x]), run(theirs, [x]), 1e-3 if "int8" in str(arguments) else 1e-5)
+
+
+def test_bench_times_an_unconverted_lstm_with_the_delegate(cli, tmp_path):
+    (tmp_path / "lstm.tflite").write_bytes(tflite_lstm())
+    done = cli("bench", tmp_path / "lstm.tflite", "--seconds", "0.01", "--json")
+    assert [row["runtime"] for row in json.loads(done.out)["runs"]] == ["litert", "litert-delegate", "circleopt"]
 
 
 def edit(owner, **fields):

@@ -1,7 +1,8 @@
 """Time the model A, or A and B side by side, on one input, and show the time by operator.
 
 Each model runs in circleopt's interpreter, and a TFLite model also on LiteRT (with its default delegate) if that is
-installed. A time is the median over rounds in which the runs take turns. Speed is relative to the first row.
+installed. A model with layers that our delegate may take gets a row for that too. A time is the median over rounds in
+which the runs take turns. Speed is relative to the first row.
 
 example:
   circleopt bench kws.tflite kws.circle
@@ -25,6 +26,7 @@ from .terminal import print_json, print_lines, warn
 
 _MAXIMUM_PROFILES = 25
 _LONGEST_SECONDS = 3600
+_DELEGATED = ("STABLEHLO_COMPOSITE", "UNIDIRECTIONAL_SEQUENCE_LSTM")
 
 
 def add_arguments(parser: Parser) -> None:
@@ -80,8 +82,8 @@ def _runtimes(model: Model, asked: str | None) -> list[str]:
         return [asked]
     if model.format != "tflite" or RUNTIMES["litert"].missing():
         return [INTERPRETER.name]
-    has_composites = any(op.code == "STABLEHLO_COMPOSITE" for op in model.operators)
-    return ["litert", *(["litert-delegate"] if has_composites else []), INTERPRETER.name]
+    may_gain = any(op.code in _DELEGATED for graph in model.subgraphs for op in graph.operators)
+    return ["litert", *(["litert-delegate"] if may_gain else []), INTERPRETER.name]
 
 
 def _start(name: str, path: str, model: Model, sample: list[Array], args: Namespace) -> Runner:

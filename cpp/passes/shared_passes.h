@@ -8,6 +8,7 @@ namespace circleopt {
 extern const RegisterPass kEliminateDeadSubgraph;
 extern const RegisterPass kFuseDilatedConv;
 extern const RegisterPass kFuseGru;
+extern const RegisterPass kFuseTimeDistributed;
 extern const RegisterPass kLowerTensorList;
 extern const RegisterPass kRemoveUnreadVariables;
 extern const RegisterPass kUnrollWhile;

@@ -18,8 +18,10 @@ using enum BuiltinOperator;
 using namespace pattern;
 
 Pattern dilated_conv() {
-  const Pattern split = op(SPACE_TO_BATCH_ND, {any("x"), constant("blocks"), constant("paddings")}).with_quantized();
-  const Pattern input = either({split.as("split"), layout::any_reshape(split.as("split"))});
+  // The two convolutions of a gated layer share their input.
+  const Pattern split =
+      op(SPACE_TO_BATCH_ND, {any("x"), constant("blocks"), constant("paddings")}).with_quantized().shared();
+  const Pattern input = either({split.as("split"), layout::any_reshape(split.as("split")).shared()});
   const Pattern conv = op_among({CONV_2D, DEPTHWISE_CONV_2D}, {input}).with_activation().with_quantized().as("conv");
   const Pattern output = either({conv, layout::any_reshape(conv)});
   return op(BATCH_TO_SPACE_ND, {output, constant("merged_blocks"), constant("crops")}).with_quantized();

@@ -156,7 +156,7 @@ void prepare(Model& model, Context& context) {
     run_passes(model, {&find_pass("dynamic_batch_to_single_batch")}, context);
   require_static_inputs(model.main());
   fold_constants(model, context);
-  run_passes(model, {&*kFuseDilatedConv}, context);
+  run_passes(model, {&*kRemoveUnreadVariables, &*kFuseDilatedConv, &*kFuseTimeDistributed}, context);
   fold_constants(model, context);
   editing::remove_unused(model.main());
 }

@@ -21,6 +21,19 @@ CO_INLINE void co_floats_store_part(float* to, co_floats x, int32_t left) {
   vstrwq_p_f32(to, x, vctp32q((uint32_t)left));
 }
 
+CO_INLINE co_floats co_floats_load_s32(const int32_t* from) { return vcvtq_f32_s32(vldrwq_s32(from)); }
+
+CO_INLINE void co_floats_store_rounded(int16_t* to, co_floats x, int32_t left) {
+  vstrhq_p_s32(to, vcvtaq_s32_f32(x), vctp32q((uint32_t)left));
+}
+
+CO_INLINE float co_largest_magnitude(const float* x, int32_t count) {
+  uint32x4_t largest = vdupq_n_u32(0);
+  for (; count > 0; count -= 4, x += 4)
+    largest = vmaxq_u32(largest, vshlq_n_u32(vreinterpretq_u32_f32(co_floats_load_part(x, count)), 1));
+  return vgetq_lane_f32(vreinterpretq_f32_u32(vdupq_n_u32(vmaxvq_u32(0, largest) >> 1)), 0);
+}
+
 CO_INLINE co_floats co_floats_mul_add(co_floats a, co_floats b, float c) { return vfmasq_n_f32(a, b, c); }
 
 /* Helium has no division. Subtracting the bits from a constant gives the reciprocal within 6%, and each of Newton's

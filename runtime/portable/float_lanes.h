@@ -8,6 +8,12 @@
 
 #include "paths.h"
 
+/* To nearest, with ties away from zero. The magnitude is below 2^30. */
+CO_INLINE int32_t co_round_away(float x) {
+  const int32_t twice = (int32_t)(x + x);
+  return twice - twice / 2;
+}
+
 #if defined(CO_HELIUM_FLOAT)
 #include "../cortex_m/float_lanes_helium.h"
 #else
@@ -27,6 +33,28 @@ CO_INLINE co_floats co_floats_load_part(const float* from, int32_t left) {
 CO_INLINE void co_floats_store_part(float* to, co_floats x, int32_t left) {
   (void)left;
   *to = x;
+}
+
+CO_INLINE co_floats co_floats_load_s32(const int32_t* from) { return (float)*from; }
+
+/* As co_round_away. The result must fit. */
+CO_INLINE void co_floats_store_rounded(int16_t* to, co_floats x, int32_t left) {
+  (void)left;
+  *to = (int16_t)co_round_away(x);
+}
+
+/* A NaN if there is one. Without their signs, the bits of floats are in the order of their magnitudes. */
+CO_INLINE float co_largest_magnitude(const float* x, int32_t count) {
+  uint32_t largest = 0;
+  float result;
+  for (int32_t i = 0; i < count; ++i) {
+    uint32_t bits;
+    memcpy(&bits, x + i, sizeof bits);
+    largest = bits << 1 > largest ? bits << 1 : largest;
+  }
+  largest >>= 1;
+  memcpy(&result, &largest, sizeof result);
+  return result;
 }
 
 /* a * b + c */

@@ -3,30 +3,37 @@
 #ifndef CIRCLEOPT_HYBRID_H
 #define CIRCLEOPT_HYBRID_H
 
+#include <float.h>
+
+#include "float_lanes.h"
 #include "matvec_int.h"
 
 typedef enum { CO_SYMMETRIC, CO_ASYMMETRIC } co_hybrid_rounding;
+
+/* Sums of products as real numbers, from the scales of their weights and the scale of the vector. */
+CO_INLINE co_floats co_dequantize_sums(const int32_t* sums, const float* scales, float scale, const float* bias) {
+  return co_floats_load_s32(sums) * (co_floats_load(scales) * scale) + co_floats_load(bias);
+}
 
 /* To nearest, with ties away from zero, and within the limits. A NaN gives `low`. */
 CO_INLINE int32_t co_round_within(float x, float low, float high) {
   x = x > low ? x : low;
   x = x < high ? x : high;
-  const int32_t twice = (int32_t)(x + x);
-  return twice - twice / 2;
+  return co_round_away(x);
 }
 
 /* These two write x as integers with the zero point 0, and return their scale. It is not finite if an element is not.
  */
 static inline float co_round_symmetric(const float* x, int32_t count, float peak, int16_t* to) {
-  float largest = 0, poison = 0;
-  for (int32_t i = 0; i < count; ++i) {
-    const float size = x[i] < 0 ? -x[i] : x[i];
-    largest = size > largest ? size : largest;
-    poison += x[i] * 0;
+  const float largest = co_largest_magnitude(x, count);
+  if (largest > 1e-30f && largest <= FLT_MAX) {
+    const float inverse = peak / largest;
+    for (int32_t i = 0; i < count; i += CO_FLOATS)
+      co_floats_store_rounded(to + i, co_floats_load_part(x + i, count - i) * inverse, count - i);
+  } else {
+    memset(to, 0, (size_t)count * sizeof *to);
   }
-  const float inverse = largest > 1e-30f ? peak / largest : 0;
-  for (int32_t i = 0; i < count; ++i) to[i] = (int16_t)co_round_within(x[i] * inverse, -peak, peak);
-  return largest / peak + poison;
+  return largest / peak;
 }
 
 /* LiteRT's 256 levels from the minimum to the maximum. */

@@ -3,7 +3,7 @@
 #ifndef CIRCLEOPT_LAYERS_HYBRID_H
 #define CIRCLEOPT_LAYERS_HYBRID_H
 
-#include "depthwise_s16.h"
+#include "depthwise_int.h"
 #include "hybrid.h"
 
 /* The fields are those of co_f32_layer, with a scale for each output. */
@@ -19,16 +19,23 @@ typedef struct {
   float high;
 } co_hybrid_layer;
 
-CO_INLINE float co_finish_hybrid(const co_hybrid_layer* layer, int32_t row, int32_t sum, float scale) {
-  const float value = (float)sum * (layer->scales[row] * scale) + layer->bias[row];
-  return value < layer->low ? layer->low : value > layer->high ? layer->high : value;
+/* Turns the sums of one group, whose arrays start at `first`, into real numbers. */
+CO_OUTLINE void co_finish_hybrid(const co_hybrid_layer* layer, int32_t first, const int32_t* sums, float scale,
+                                 float* output) {
+  const int32_t outputs = layer->outputs;
+  const float *const scales = layer->scales + first, *const bias = layer->bias + first;
+  const float low = layer->low, high = layer->high;
+  for (int32_t i = 0; i < outputs; i += CO_FLOATS) {
+    const co_floats value = co_dequantize_sums(sums + i, scales + i, scale, bias + i);
+    co_floats_store_part(output + i, co_floats_clamp(value, low, high), outputs - i);
+  }
 }
 
 static inline void co_vector_hybrid(const co_hybrid_layer* layer, int32_t group, const int16_t* x, float scale,
                                     float* output, int32_t* sums) {
   const int32_t rows = co_padded(layer->outputs), first = group * rows;
   co_matvec_s16(layer->weights + first * co_padded(layer->depth), rows, layer->depth, x, NULL, sums, sums + rows);
-  for (int32_t i = 0; i < layer->outputs; ++i) output[i] = co_finish_hybrid(layer, first + i, sums[i], scale);
+  co_finish_hybrid(layer, first, sums, scale, output);
 }
 
 static inline void co_dense_hybrid(const co_hybrid_layer* layer, const float* input, float* output, int32_t rows,
@@ -59,16 +66,14 @@ static inline void co_conv_hybrid(const co_hybrid_layer* layer, const float* ima
 
 static inline void co_depthwise_hybrid(const co_hybrid_layer* layer, const float* image, float* output, int32_t first,
                                        int32_t pixels, void* scratch) {
-  const int32_t outputs = layer->outputs, copies = outputs / layer->window.channels;
-  const void** const taps = (const void**)scratch;
-  int16_t* const rounded = (int16_t*)scratch + 4 * layer->depth;
-  const float scale = co_round_to_8_bits(layer->rounding, image, co_image_size(&layer->window), rounded);
-  for (int32_t pixel = first; pixel < first + pixels; ++pixel, output += outputs) {
-    co_list_taps(&layer->window, rounded, 2, pixel, NULL, taps);
-    for (int32_t i = 0; i < outputs; ++i) {
-      const int32_t sum = co_depthwise_sum_s16(taps, layer->depth, layer->weights, outputs, i, i / copies);
-      output[i] = co_finish_hybrid(layer, i, sum, scale);
-    }
+  int16_t* const rounded = (int16_t*)scratch;
+  const int32_t size = co_image_size(&layer->window);
+  const float scale = co_round_to_8_bits(layer->rounding, image, size, rounded);
+  const co_depthwise_int filter = co_start_depthwise(&layer->window, rounded, 2, 0, layer->outputs, layer->weights,
+                                                     NULL, rounded + co_padded(size));
+  for (int32_t pixel = first; pixel < first + pixels; ++pixel, output += layer->outputs) {
+    co_depthwise_pixel(&filter, pixel);
+    co_finish_hybrid(layer, 0, filter.sums, scale, output);
   }
 }
 

@@ -2,7 +2,7 @@
 #ifndef CIRCLEOPT_LAYERS_S16_H
 #define CIRCLEOPT_LAYERS_S16_H
 
-#include "depthwise_s16.h"
+#include "depthwise_int.h"
 #include "fixed_point.h"
 #include "matvec_int.h"
 
@@ -76,14 +76,11 @@ static inline void co_conv_s16(const co_s16_layer* layer, const int16_t* image, 
 
 static inline void co_depthwise_s16(const co_s16_layer* layer, const int16_t* image, int16_t* output, int32_t first,
                                     int32_t pixels, void* scratch) {
-  const int32_t outputs = layer->outputs, copies = outputs / layer->window.channels;
-  const void** const taps = (const void**)scratch;
-  for (int32_t pixel = first; pixel < first + pixels; ++pixel, output += outputs) {
-    co_list_taps(&layer->window, image, 2, pixel, NULL, taps);
-    for (int32_t i = 0; i < outputs; ++i) {
-      const int32_t sum = co_depthwise_sum_s16(taps, layer->depth, layer->weights, outputs, i, i / copies);
-      output[i] = co_finish_s16(layer, i, sum);
-    }
+  const co_depthwise_int filter =
+      co_start_depthwise(&layer->window, image, 2, 0, layer->outputs, layer->weights, NULL, scratch);
+  for (int32_t pixel = first; pixel < first + pixels; ++pixel, output += layer->outputs) {
+    co_depthwise_pixel(&filter, pixel);
+    for (int32_t i = 0; i < layer->outputs; ++i) output[i] = co_finish_s16(layer, i, filter.sums[i]);
   }
 }
 

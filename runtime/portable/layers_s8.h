@@ -2,6 +2,7 @@
 #ifndef CIRCLEOPT_LAYERS_S8_H
 #define CIRCLEOPT_LAYERS_S8_H
 
+#include "depthwise_int.h"
 #include "lanes.h"
 #include "matvec_int.h"
 #include "window.h"
@@ -34,6 +35,12 @@ CO_INLINE void co_finish_s8(const co_s8_layer* layer, int32_t first, int rounds_
   const int32_t outputs = layer->outputs, low = layer->low, high = layer->high;
   const int32_t* const mantissas = layer->mantissas + first;
   const int8_t* const shifts = layer->shifts + first;
+#if defined(CO_HELIUM) || defined(CO_DSP)
+  if (layer->scales_down) {
+    co_scale_down_s8(rounds_once, sums, mantissas, shifts, outputs, low, high, layer->output_zero_point, output);
+    return;
+  }
+#endif
   const co_lanes zero_point = co_lanes_of(layer->output_zero_point);
   for (int32_t i = 0; i < outputs; i += CO_LANES) {
     const co_lanes sum = co_lanes_load(sums + i), mantissa = co_lanes_load(mantissas + i);
@@ -45,13 +52,6 @@ CO_INLINE void co_finish_s8(const co_s8_layer* layer, int32_t first, int rounds_
 }
 
 CO_OUTLINE void co_finish_conv_s8(const co_s8_layer* layer, int32_t first, const int32_t* sums, int8_t* output) {
-#if defined(CO_HELIUM) || defined(CO_DSP)
-  if (layer->scales_down) {
-    co_scale_down_s8(sums, layer->mantissas + first, layer->shifts + first, layer->outputs, layer->low, layer->high,
-                     layer->output_zero_point, output);
-    return;
-  }
-#endif
   co_finish_s8(layer, first, 0, sums, output);
 }
 
@@ -80,51 +80,13 @@ static inline void co_conv_s8(const co_s8_layer* layer, const int8_t* image, int
   }
 }
 
-/* co_depthwise_block gives the sums of CO_DEPTHWISE_BLOCK channels from `channel` on. The weights, the bias and the
- * sums are given from that channel on, and the weights of the next tap are `stride` further. */
-#if defined(CO_HELIUM)
-#include "../cortex_m/depthwise_helium.h"
-#elif defined(CO_DSP)
-#include "../cortex_m/depthwise_dsp.h"
-#else
-enum { CO_DEPTHWISE_BLOCK = 8 };
-
-CO_INLINE void co_depthwise_block(const void* const* taps, int32_t count, int32_t channel, const int8_t* weights,
-                                  int32_t stride, const int32_t* bias, int32_t* sums) {
-  int32_t block[CO_DEPTHWISE_BLOCK];
-  for (int32_t i = 0; i < CO_DEPTHWISE_BLOCK; ++i) block[i] = bias[i];
-  for (int32_t tap = 0; tap < count; ++tap, weights += stride)
-    for (int32_t i = 0; i < CO_DEPTHWISE_BLOCK; ++i) block[i] += ((const int8_t*)taps[tap])[channel + i] * weights[i];
-  for (int32_t i = 0; i < CO_DEPTHWISE_BLOCK; ++i) sums[i] = block[i];
-}
-#endif
-
-/* The weights are [depth, padded outputs], where the depth is the number of taps. The scratch memory starts with a
- * pointer for each tap, in 8 bytes on any machine. A tap in the padding points at a pixel of zero points. */
 static inline void co_depthwise_s8(const co_s8_layer* layer, const int8_t* image, int8_t* output, int32_t first,
                                    int32_t pixels, void* scratch) {
-  const int32_t outputs = layer->outputs, padded = co_padded(outputs), count = layer->depth;
-  const int32_t channels = layer->window.channels, copies = outputs / channels;
-  const void** const taps = (const void**)scratch;
-  int32_t* const sums = (int32_t*)scratch + 2 * count;
-  memset(sums + padded, layer->input_zero_point, (size_t)channels);
-  for (int32_t pixel = first; pixel < first + pixels; ++pixel, output += outputs) {
-    co_list_taps(&layer->window, image, 1, pixel, sums + padded, taps);
-    if (copies == 1 && outputs >= CO_DEPTHWISE_BLOCK) {
-      for (int32_t next = 0; next < outputs; next += CO_DEPTHWISE_BLOCK) {
-        /* The last block overlaps the one before it, so that none is partial. */
-        const int32_t i = next < outputs - CO_DEPTHWISE_BLOCK ? next : outputs - CO_DEPTHWISE_BLOCK;
-        co_depthwise_block(taps, count, i, layer->weights + i, padded, layer->bias + i, sums + i);
-      }
-    } else {
-      for (int32_t i = 0; i < outputs; ++i) {
-        int32_t sum = layer->bias[i];
-        for (int32_t tap = 0; tap < count; ++tap)
-          sum += ((const int8_t*)taps[tap])[i / copies] * layer->weights[tap * padded + i];
-        sums[i] = sum;
-      }
-    }
-    co_finish_conv_s8(layer, 0, sums, output);
+  const co_depthwise_int filter = co_start_depthwise(&layer->window, image, 1, layer->input_zero_point, layer->outputs,
+                                                     layer->weights, layer->bias, scratch);
+  for (int32_t pixel = first; pixel < first + pixels; ++pixel, output += layer->outputs) {
+    co_depthwise_pixel(&filter, pixel);
+    co_finish_conv_s8(layer, 0, filter.sums, output);
   }
 }
 

@@ -12,7 +12,10 @@ static inline void co_project_hybrid(const co_projection* self, const float* x, 
   int16_t* const rounded = (int16_t*)(products + self->rows);
   const float scale = co_round_symmetric(x, self->depth, self->peak, rounded);
   co_matvec_s16(self->quantized, self->rows, self->depth, rounded, NULL, products, rounded + co_padded(self->depth));
-  for (int32_t i = 0; i < self->rows; ++i) sums[i] = initial[i] + (float)products[i] * (self->scales[i] * scale);
+  const int32_t rows = self->rows;
+  const float* const scales = self->scales;
+  for (int32_t i = 0; i < rows; i += CO_FLOATS)
+    co_floats_store(sums + i, co_dequantize_sums(products + i, scales + i, scale, initial + i));
 }
 
 #endif

@@ -42,7 +42,7 @@ typedef struct {
   int32_t units;
   int32_t input_bytes; /* Of an element: 1 or 2. */
   /* An LSTM's gates are in the order i, f, o, g here, so that the three with one activation lie together. */
-  co_int_projection input;
+  co_int_projection input;       /* With the reset after the matmul, a candidate's rows give `lost_bits` fewer. */
   co_int_projection recurrent;   /* All gates but a GRU's candidate. */
   co_int_projection candidate;   /* A GRU's. */
   const int32_t* bias;           /* Both biases and the input's zero point, but for `candidate_bias`. */
@@ -59,7 +59,14 @@ typedef struct {
   int32_t output_zero_point;
 } co_recurrent_int_layer;
 
-#if defined(CO_DSP) && !defined(CO_HELIUM)
+CO_INLINE co_lanes co_load_state(const int16_t* state, int32_t left) {
+  return co_lanes_shift_left(co_lanes_load_s16(state, left), CO_GUARD_BITS);
+}
+
+/* Each tuned file replaces some of the loops that follow. */
+#if defined(CO_HELIUM)
+#include "../cortex_m/recurrent_helium.h"
+#elif defined(CO_DSP)
 #include "../cortex_m/recurrent_dsp.h"
 #else
 /* sums = initial + high_mul(products << shift, multipliers). The count is a positive multiple of four. */
@@ -71,7 +78,9 @@ CO_INLINE void co_add_scaled(const int32_t* products, int32_t shift, const int32
                    co_lanes_high_mul_add(shifted, co_lanes_load(multipliers + i), co_lanes_load(initial + i)));
   }
 }
+#endif
 
+#if defined(CO_HELIUM) || !defined(CO_DSP)
 /* x = (tanh(x << shift_in) >> shift_out) + offset, for a shift_in that co_lanes_tanh takes. */
 CO_INLINE void co_apply_tanh(int32_t* x, int32_t count, int32_t shift_in, int32_t shift_out, int32_t offset) {
   for (int32_t i = 0; i < count; i += CO_LANES) {
@@ -79,6 +88,25 @@ CO_INLINE void co_apply_tanh(int32_t* x, int32_t count, int32_t shift_in, int32_
     co_lanes_store(x + i, co_lanes_shift_right(curve, shift_out) + co_lanes_of(offset));
   }
 }
+#endif
+
+#if !defined(CO_HELIUM)
+/* A GRU's h = n + z * (h - n). */
+CO_INLINE void co_blend_state(const int32_t* z, const int32_t* n, int32_t lost_bits, int16_t* state, int32_t units) {
+  for (int32_t i = 0; i < units; ++i) {
+    const int32_t h = co_high_mul_add(co_load_state(state + i, 1) - n[i], z[i], n[i] >> lost_bits);
+    co_lanes_store_s16(state + i, co_lanes_rounding_shift_right(h, CO_GUARD_BITS - lost_bits), 1);
+  }
+}
+
+/* The step's output, in the scale of the sequence. */
+#define CO_RECURRENT_OUTPUT(store)                                                            \
+  const int32_t units = layer->units, shift = layer->output_shift;                            \
+  const int32_t multiplier = layer->output_multiplier, zero_point = layer->output_zero_point; \
+  for (int32_t i = 0; i < units; ++i)                                                         \
+    store(output + i, co_lanes_rounding_shift_right(co_high_mul(state[i] * 65536, multiplier), shift) + zero_point, 1);
+#define CO_STORE_S8 co_lanes_store_s8
+#define CO_STORE_S16 co_lanes_store_s16
 #endif
 
 CO_OUTLINE void co_project_int(const co_int_projection* self, const void* x, int32_t element_bytes,
@@ -117,10 +145,6 @@ CO_OUTLINE void co_activate_int(const co_int_activation* activation, int32_t* x,
   co_apply_tanh(x, count, a.shift_in - excess, a.shift_out, a.offset);
 }
 
-CO_INLINE co_lanes co_load_state(const int16_t* state, int32_t left) {
-  return co_lanes_shift_left(co_lanes_load_s16(state, left), CO_GUARD_BITS);
-}
-
 /* The scratch memory holds the gates, a GRU's Un h, and then what the projections need. */
 CO_INLINE int32_t* co_gates_int(const co_recurrent_int_layer* layer, const void* input, const int16_t* state,
                                 void* scratch, int32_t* rest) {
@@ -142,7 +166,7 @@ static inline void co_simple_step_int(const co_recurrent_int_layer* layer, const
 
 static inline void co_gru_step_int(const co_recurrent_int_layer* layer, const void* input, int16_t* state,
                                    int16_t* cell, void* scratch) {
-  const int32_t units = layer->units, padded = co_padded(units), lost = layer->lost_bits;
+  const int32_t units = layer->units, padded = co_padded(units);
   int32_t *const z = (int32_t*)scratch, *const r = z + padded, *const n = r + padded, *const spare = n + padded;
   int32_t* const rest = spare + padded;
   (void)cell;
@@ -150,10 +174,7 @@ static inline void co_gru_step_int(const co_recurrent_int_layer* layer, const vo
   co_activate_int(&layer->gate_activation, z, 2 * padded);
   if (layer->candidate_bias) {
     co_project_int(&layer->candidate, state, 2, layer->candidate_bias, spare, rest);
-    for (int32_t i = 0; i < padded; i += CO_LANES) {
-      const co_lanes from_input = co_lanes_shift_right(co_lanes_load(n + i), lost);
-      co_lanes_store(n + i, co_lanes_high_mul_add(co_lanes_load(spare + i), co_lanes_load(r + i), from_input));
-    }
+    co_add_scaled(spare, 0, r, n, n, padded);
   } else {
     int16_t* const reset_state = (int16_t*)spare;
     for (int32_t i = 0; i < units; i += CO_LANES) {
@@ -163,11 +184,7 @@ static inline void co_gru_step_int(const co_recurrent_int_layer* layer, const vo
     co_project_int(&layer->candidate, reset_state, 2, n, n, rest);
   }
   co_activate_int(&layer->candidate_activation, n, padded);
-  for (int32_t i = 0; i < units; i += CO_LANES) { /* h = n + z * (h - n) */
-    const co_lanes candidate = co_lanes_load(n + i), difference = co_load_state(state + i, units - i) - candidate;
-    const co_lanes h = co_lanes_high_mul_add(difference, co_lanes_load(z + i), co_lanes_shift_right(candidate, lost));
-    co_lanes_store_s16(state + i, co_lanes_rounding_shift_right(h, CO_GUARD_BITS - lost), units - i);
-  }
+  co_blend_state(z, n, layer->lost_bits, state, units);
 }
 
 static inline void co_lstm_step_int(const co_recurrent_int_layer* layer, const void* input, int16_t* state,
@@ -193,22 +210,12 @@ static inline void co_lstm_step_int(const co_recurrent_int_layer* layer, const v
   }
 }
 
-/* The step's output, in the scale of the sequence. */
-#define CO_RECURRENT_OUTPUT(store)                                                                                     \
-  const int32_t units = layer->units, shift = layer->output_shift;                                                     \
-  const co_lanes multiplier = co_lanes_of(layer->output_multiplier);                                                   \
-  const co_lanes zero_point = co_lanes_of(layer->output_zero_point);                                                   \
-  for (int32_t i = 0; i < units; i += CO_LANES) {                                                                      \
-    const co_lanes h = co_lanes_shift_left(co_lanes_load_s16(state + i, units - i), 16);                               \
-    store(output + i, co_lanes_rounding_shift_right(co_lanes_high_mul(h, multiplier), shift) + zero_point, units - i); \
-  }
-
 static inline void co_recurrent_output_s8(const co_recurrent_int_layer* layer, const int16_t* state, int8_t* output) {
-  CO_RECURRENT_OUTPUT(co_lanes_store_s8)
+  CO_RECURRENT_OUTPUT(CO_STORE_S8)
 }
 
 static inline void co_recurrent_output_s16(const co_recurrent_int_layer* layer, const int16_t* state, int16_t* output) {
-  CO_RECURRENT_OUTPUT(co_lanes_store_s16)
+  CO_RECURRENT_OUTPUT(CO_STORE_S16)
 }
 
 #endif

@@ -54,6 +54,9 @@ class LayerPacker {
   int64_t sum_bytes() const { return 4 * int64_t{co_padded(outputs_)}; }
   int64_t vector_bytes(int64_t element_bytes) const { return element_bytes * co_padded(depth_); }
   int64_t tap_bytes() const { return 8 * depth_; }
+  int64_t depthwise_bytes(int64_t element_bytes) const {
+    return tap_bytes() + sum_bytes() + element_bytes * input_.shape[3];
+  }
 
   template <class Layer>
   Layer& start(std::string_view numbers) {
@@ -155,7 +158,7 @@ class LayerPacker {
     }
     set_real_bias_and_limits(layer);
     packed_.reads_whole_input = !is_dense_;
-    packed_.scratch_bytes = is_depthwise_ ? tap_bytes() : sum_bytes() + 2 * vector_bytes(2);
+    packed_.scratch_bytes = is_depthwise_ ? depthwise_bytes(2) : sum_bytes() + 2 * vector_bytes(2);
     if (!is_dense_) packed_.scratch_bytes += 2 * co_padded(element_count(input_.shape, 1));
   }
 
@@ -206,8 +209,7 @@ class LayerPacker {
     CO_SET(set_, layer.bias, std::move(bias));
     CO_SET(set_, layer.input_zero_point, zero_point);
     set_requantization(layer, weights.scales);
-    packed_.scratch_bytes =
-        sum_bytes() + (is_depthwise_ ? tap_bytes() + input_.shape[3] : vector_bytes(is_dense_ ? 2 : 3));
+    packed_.scratch_bytes = is_depthwise_ ? depthwise_bytes(1) : sum_bytes() + vector_bytes(is_dense_ ? 2 : 3);
   }
 
   void pack_s16(co_s16_layer& layer) {
@@ -227,7 +229,7 @@ class LayerPacker {
     }
     set_requantization(layer, weights.scales);
     const int64_t product_bytes = (splits ? 2 : 1) * (sum_bytes() + vector_bytes(2));
-    packed_.scratch_bytes = is_depthwise_ ? tap_bytes() : product_bytes + (is_dense_ ? 0 : vector_bytes(2));
+    packed_.scratch_bytes = is_depthwise_ ? depthwise_bytes(2) : product_bytes + (is_dense_ ? 0 : vector_bytes(2));
   }
 
   const Op& op_;

@@ -125,7 +125,7 @@ PackedLayer pack_integer_recurrent(const RecurrentLayer& layer) {
   const Affine x = affine_of(described(*layer.input));
   const int64_t input_bytes = layer.input->type == TensorType::INT8 ? 1 : 2;
   const SymmetricWeights w(*layer.input_weights, 0), u(*layer.recurrent_weights, 0);
-  const Projection input(w, gates.input, cell.units, x.scale, input_bytes);
+  Projection input(w, gates.input, cell.units, x.scale, input_bytes);
   const Projection recurrent(u, gates.recurrent, cell.units, std::ldexp(1.0, -h_bits), 2);
   const Projection candidate(u, gates.candidate, cell.units, std::ldexp(1.0, -reset_bits), 2);
 
@@ -138,6 +138,12 @@ PackedLayer pack_integer_recurrent(const RecurrentLayer& layer) {
                 bits_within(largest_magnitude(bias), 29), bits_within(largest_magnitude(gates.candidate_bias), 29)});
   check(bits >= std::min({kFewestSumBits, h_bits - 4, c_bits - 4}), "its pre-activations could reach 2^", 29 - bits,
         ", which leaves too few bits for their fractions");
+
+  // The reset gate's product with Un h loses bits, and the candidate's other terms are made to match it.
+  for (int64_t row = 2 * gates.padded_units; resets_after && row < input.matrix.rows; ++row) {
+    input.factors[row] = std::ldexp(input.factors[row], -lost_bits);
+    bias[row] = std::ldexp(bias[row], -lost_bits);
+  }
 
   PackedLayer packed;
   packed.headers = {"portable/recurrent_int.h"};

@@ -169,7 +169,7 @@ class _Verifier:
 
     def blame(self, report: Report, comparison: Comparison, runtime: Runtime) -> None:
         """Raises a VerificationError that names the cause, unless that is a pass which is meant to change values."""
-        own = self.check(self._original, _NO_CHANGES, runtime)
+        own = self.check(self._original_for(runtime), _NO_CHANGES, runtime)
         if not own.ok and runtime.name == INTERPRETER.name:
             raise VerificationError(f"cannot verify, as the original fails against itself: {own.summary()}", report)
         suspects, suspects_report = self._pipeline, report
@@ -190,6 +190,13 @@ class _Verifier:
             cause = "the result is right in our interpreter, and the original fails on this runtime too"
         place = "" if runtime.name == INTERPRETER.name else f" on {runtime.title}"
         raise VerificationError(f"verification failed{place}: {comparison.summary()}; {cause}", report, culprit)
+
+    def _original_for(self, runtime: Runtime) -> Model | bytes:
+        """Another runtime may read only the result's format."""
+        if self._format and runtime.name != INTERPRETER.name:
+            with suppress(Error):
+                return self._original.to_bytes(self._format)
+        return self._original
 
     def _apply(self, pipeline: Pipeline, fuel: int = -1) -> tuple[Model | bytes, Report]:
         candidate = self._original.copy()

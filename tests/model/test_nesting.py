@@ -68,7 +68,8 @@ def test_a_nesting_is_returned_exactly_and_survives_files(nesting):
 
 def test_it_survives_every_pass():
     for info in circleopt.passes():
-        if info.name != "fuse_bcq" and all(parameter.name != info.name for parameter in info.parameters):
+        needs_a_value = any(parameter.name == info.name for parameter in info.parameters)
+        if info.name not in ("fuse_bcq", "stream") and not needs_a_value:  # streaming adds inputs and outputs
             assert_nested(circleopt.optimize(built(), [info.name]).model, atol=0.05)
     for target in ("circle", "onert-micro", "tflite", "tflite-micro"):
         result = circleopt.optimize(built(), level=1, target=target, options={"input_shape": {"x": [1, 3]}})

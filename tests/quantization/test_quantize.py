@@ -7,6 +7,7 @@ import pytest
 
 import circleopt
 from circleopt import Error, Signature
+from circleopt._model.arrays import to_real, to_stored
 from circleopt.quantization import FloatOperatorWarning, quantize_with_report
 from helpers.quantized import (
     UNIT_STEPS,
@@ -54,10 +55,10 @@ def accumulator():
 def stream(runtime, model, frames):
     """The last output is the state, and goes back as it is stored."""
     runner, state, seen = runtime(model), model.inputs[1], []
-    h = circleopt.arrays.to_stored(np.zeros(state.shape), state)
+    h = to_stored(np.zeros(state.shape), state)
     for frame in frames:
-        h = runner.run([circleopt.arrays.to_stored(frame, model.inputs[0]), h])[-1]
-        seen.append(circleopt.arrays.to_real(h, model.outputs[-1]))
+        h = runner.run([to_stored(frame, model.inputs[0]), h])[-1]
+        seen.append(to_real(h, model.outputs[-1]))
     return np.array(seen)
 
 

@@ -51,6 +51,7 @@ def run(args: Namespace) -> int:
     clips = Clips.of(model)
     if clips and args.tensor:
         raise Error("--tensor is not for a streaming model, whose tensors take another value in each call")
+    samples, total = _samples(model, clips, source, args)
     if source is None and entry.inputs:
         warn("no --samples were given, so the input is a generated one")
 
@@ -60,7 +61,6 @@ def run(args: Namespace) -> int:
         outputs = clips.run(interpreter.run, sample) if clips else interpreter.run(sample, args.signature)
         return list(zip(entry.output_names, outputs, strict=True))
 
-    samples, total = _samples(model, clips, source, args)
     results = [results_of(sample) for sample in progress(samples, "running", total)]
     if args.output:
         save_arrays(args.output, results)

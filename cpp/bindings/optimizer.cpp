@@ -16,7 +16,8 @@ struct Running {
 };
 
 py::tuple run_optimizer(Model& model, const std::vector<Text>& named, const std::vector<Text>& excluded, int level,
-                        const OptionValues& options, const std::optional<Text>& target, int64_t fuel) {
+                        const OptionValues& options, const std::optional<Text>& target, int64_t fuel,
+                        bool keeps_layers) {
   editing::check_editable(model);
   Context context;
   for (const Text& name : named) context.named.push_back(find_pass(name).name);
@@ -24,6 +25,12 @@ py::tuple run_optimizer(Model& model, const std::vector<Text>& named, const std:
   context.level = level;
   context.options = options;
   if (target) context.requested_target = &find_target(*target);
+  Target keeping;
+  if (keeps_layers) {
+    keeping = context.target();
+    keeping.can.recurrent_layer = true;
+    context.requested_target = &keeping;
+  }
   context.fuel = fuel;
   {
     const Running running;
@@ -105,7 +112,7 @@ const RegisterBindings kBindings([](py::module_& m) {
       "Spares a process the time that freeing a large graph takes. The model that was kept before is let go.");
   m.def("find_pass", [](const Text& name) { return PassInfo(find_pass(name)); });
   m.def("optimize", run_optimizer, "model"_a, "passes"_a, "excluded"_a, "level"_a, "options"_a, "target"_a, "fuel"_a,
-        "In place. Returns the events, and the counts of operators and of subgraphs.");
+        "keeps_layers"_a, "In place. Returns the events, and the counts of operators and of subgraphs.");
 });
 
 }  // namespace

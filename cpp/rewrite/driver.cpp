@@ -136,7 +136,7 @@ class Driver {
   }
 
   void visit(Op& op) {
-    if (!op.is_checked) return explain_unchecked(op);
+    if (!op.is_checked) explain_unchecked(op);
     std::vector<std::pair<const Pass*, std::string>> reasons;  // the first of each pass
     const NamedRule* current = nullptr;
     std::string reason;
@@ -144,6 +144,7 @@ class Driver {
       return attempt(*current, match, reason);
     };
     for (const NamedRule* rule : rules_.at(op.code)) {
+      if (!op.is_checked && !rule->rule.pattern.allows_unchecked) continue;
       current = rule;
       reason.clear();
       if (find_match(rule->rule.pattern, op, accept)) return;

@@ -100,7 +100,7 @@ class Matcher {
   bool proceed(const Goal* next) { return next ? solve(*next) : accept_(match_); }
 
   static bool fits(const Pattern& pattern, const Op* op) {
-    if (!op || !op->is_checked) return false;
+    if (!op || !(op->is_checked || pattern.allows_unchecked)) return false;
     if (!pattern.custom_code.empty() && op->custom_code != pattern.custom_code) return false;
     return pattern.codes.empty() ||
            std::find(pattern.codes.begin(), pattern.codes.end(), op->code) != pattern.codes.end();

@@ -22,6 +22,7 @@ struct Pattern {
   std::vector<Pattern> operands;  // or the alternatives. Further operands of the operator are not looked at
   std::function<bool(const Tensor&)> test;
   bool may_be_absent = false, allows_activation = false, allows_quantized = false, allows_sharing = false;
+  bool allows_unchecked = false;  // for a rewrite that does not rely on ranks, such as READ_VARIABLE's
 
   Pattern as(std::string capture) const;                          // captures the tensor, and so its operator
   Pattern where(std::function<bool(const Tensor&)> holds) const;  // if it does not hold, this is no candidate

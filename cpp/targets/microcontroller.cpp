@@ -6,6 +6,7 @@
 #include "passes/shared_passes.h"
 #include "rewrite/driver.h"
 #include "targets/legalize/hybrid.h"
+#include "targets/legalize/quantized.h"
 #include "targets/legalize/recurrent.h"
 #include "targets/legalize/rules.h"
 
@@ -19,6 +20,7 @@ void rewrite_illegal_operators(Legalizer& legalizer, const OpTest& loop_must_go)
   if (remove_loops(legalizer, loop_must_go) && legalizer.context.is_in_level(*kFuseGru)) legalizer.run(*kFuseGru);
   lower_recurrent_layers(legalizer);
   legalizer.run_rules(hybrid_rules);
+  legalizer.run_rules(quantized_rules);
   const Pass data_movement = {.name = kDataMovementName, .rules = data_movement_rules};
   const Pass arithmetic = {.name = kLoweringName, .rules = arithmetic_rules};
   run_passes(legalizer.model, {&data_movement, &arithmetic}, legalizer.context);

@@ -62,7 +62,7 @@ def stream(runtime, model, frames):
     return np.array(seen)
 
 
-@pytest.mark.parametrize(("dtype", "least"), [("int8", 26), ("int16", 38)])
+@pytest.mark.parametrize(("dtype", "least"), [("int8", 34), ("int16", 40)])
 def test_keyword_spotter_is_integer_from_first_to_last(res, dtype, least):
     model = circleopt.load(res / "models/keyword.tflite")
     samples = samples_for(model, 40)
@@ -112,13 +112,13 @@ def test_an_unknown_batch_stays_unknown(res):
         circleopt.quantize(model, samples_for(model), target="tflite-micro")
 
 
-def test_a_loop_that_must_stay_is_quantized_inside_and_reported(res):
+def test_a_layer_of_unknown_length_becomes_an_integer_loop(res):
     model = circleopt.load(res / "rnn/keras3_any_length.tflite")
     samples = [[normal(1, length, model.inputs[0].shape[2])] for length in range(2, 20)]
-    quantized, report = quantize_with_report(model, samples)
-    assert "WHILE" in {op.code for op in report.float_operators}
-    assert {op.output.type for op in only(quantized, "FULLY_CONNECTED")} == {"INT8"}
-    assert circleopt.compare(model, quantized, samples, runtime=("circleopt", "litert")).outputs[0].snr_db > 25
+    quantized = circleopt.quantize(model, samples)
+    assert only(quantized, "WHILE")
+    assert set(float_operators(quantized)) == {"QUANTIZE", "DEQUANTIZE"}
+    assert circleopt.compare(model, quantized, samples, runtime=("circleopt", "litert")).outputs[0].snr_db > 35
 
 
 @pytest.mark.parametrize(("dtype", "bias_type"), [("int8", "INT32"), ("int16", "INT64")])

@@ -5,7 +5,7 @@ import pytest
 
 import circleopt
 from circleopt.quantization import quantize_with_report
-from circleopt.quantization.operators import RULES
+from circleopt.quantization.operators import RECURRENT, RULES
 from helpers.quantized import UNIT_STEPS, Micro, build, float_operators, litert, normal, only, samples_for, snr
 
 POOL = {"filter_height": 2, "filter_width": 2, "stride_h": 2, "stride_w": 2}
@@ -73,7 +73,7 @@ CASES = {
     ),
     "UNPACK": lambda op, x, y: parts("UNPACK", x, x, count=4, num=4, axis=1),
 }
-TESTED_ELSEWHERE = {"ASSIGN_VARIABLE", "READ_VARIABLE", "RANK", "SHAPE"}
+TESTED_ELSEWHERE = {"ASSIGN_VARIABLE", "READ_VARIABLE", "GREATER", "RANK", "SHAPE", RECURRENT}
 
 
 def case(body):
@@ -85,7 +85,7 @@ def test_every_rule_has_a_case():
     assert set(RULES) == set(CASES) | TESTED_ELSEWHERE
 
 
-@pytest.mark.parametrize(("code", "dtype"), [(code, dtype) for code in CASES for dtype in RULES[code].litert])
+@pytest.mark.parametrize(("code", "dtype"), [(code, dtype) for code in CASES for dtype in RULES[code].types])
 def test_integer_kernel(code, dtype):
     model, samples = case(CASES[code])
     least = 17 if code.startswith("ARG") else 26 if dtype == "int8" else 40
@@ -95,7 +95,8 @@ def test_integer_kernel(code, dtype):
     assert snr(model, quantized, samples) > least
 
     quantized, report = quantize_with_report(model, samples, dtype)
-    assert bool(report.float_operators) == (dtype not in RULES[code].micro)
+    assert not report.float_operators or any("on tflite-micro" in op.reason for op in report.float_operators)
+    assert dtype == "int16" or code == "EXP" or not report.float_operators
     if not report.notes:  # which would say that TFLite Micro lacks the operator even in float
         assert snr(model, quantized, samples, Micro) > least
 

@@ -16,6 +16,7 @@
 #include <unordered_map>
 
 #include "recurrent/lower/optimize_for.h"
+#include "rewrite/scales.h"
 #include "rewrite/views.h"
 
 namespace circleopt {
@@ -46,11 +47,6 @@ bool is_symmetric_int8(const Tensor& weights) {
 }
 
 int64_t float_bytes(const Tensor& weights) { return element_count(weights.shape) * 4; }
-
-TensorInfo with_scale(TensorType type, double scale) {
-  const Quantization quantization = {.scale = {static_cast<float>(scale)}, .zero_point = {0}};
-  return {.type = type, .quantization = std::make_shared<Quantization>(quantization)};
-}
 
 // The same bytes, as plain integers. TFLite Micro's DEQUANTIZE and CMSIS-NN's 16-bit kernel take one scale only.
 Tensor* unscaled(Builder& builder, const Tensor& weights) {
@@ -164,23 +160,6 @@ Op* with_row_scales(const Op& op, Rewriter& rewriter) {
   return rewriter.context.target().runs(*layer) ? layer : nullptr;
 }
 
-// Null if the target cannot compute it.
-Tensor* widened_at_run_time(Rewriter& rewriter, Tensor* weights) {
-  const std::vector<float>& scales = weights->quantization->scale;
-  const bool by_channel = scales.size() > 1 && is_symmetric_int8(*weights);
-  Tensor* wide = rewriter.op_like({}, DEQUANTIZE, {by_channel ? unscaled(rewriter, *weights) : weights});
-  if (!rewriter.context.target().runs(*wide->producer())) return nullptr;
-  if (!by_channel) return wide;
-  Shape shape(weights->rank(), 1);
-  shape[normalize_axis(weights->quantization->quantized_dimension, shape.size())] = std::ssize(scales);
-  return rewriter.op(MUL, {wide, rewriter.floats(scales, shape)});
-}
-
-Tensor* stored_as_float(Rewriter& rewriter, Tensor* weights) {
-  const Op& dequantize = *rewriter.op_like({}, DEQUANTIZE, {weights})->producer();
-  return rewriter.constant(TensorType::FLOAT32, weights->shape, evaluate_or_decline(dequantize)[0].data);
-}
-
 Outcome widen_weights(const Op& op, Rewriter& rewriter, Substitutes& substitutes) {
   std::vector<Tensor*> operands = op.inputs();
   int64_t bytes = 0;
@@ -208,6 +187,22 @@ Outcome widen_weights(const Op& op, Rewriter& rewriter, Substitutes& substitutes
 }
 
 }  // namespace
+
+Tensor* widened_at_run_time(Rewriter& rewriter, Tensor* weights) {
+  const std::vector<float>& scales = weights->quantization->scale;
+  const bool by_channel = scales.size() > 1 && is_symmetric_int8(*weights);
+  Tensor* wide = rewriter.op_like({}, DEQUANTIZE, {by_channel ? unscaled(rewriter, *weights) : weights});
+  if (!rewriter.context.target().runs(*wide->producer())) return nullptr;
+  if (!by_channel) return wide;
+  Shape shape(weights->rank(), 1);
+  shape[normalize_axis(weights->quantization->quantized_dimension, shape.size())] = std::ssize(scales);
+  return rewriter.op(MUL, {wide, rewriter.floats(scales, shape)});
+}
+
+Tensor* stored_as_float(Rewriter& rewriter, Tensor* weights) {
+  const Op& dequantize = *rewriter.op_like({}, DEQUANTIZE, {weights})->producer();
+  return rewriter.constant(TensorType::FLOAT32, weights->shape, evaluate_or_decline(dequantize)[0].data);
+}
 
 bool is_hybrid(const Op& op) {
   constexpr OpCode kLayers[] = {BATCH_MATMUL, CONV_2D,        DEPTHWISE_CONV_2D,           FULLY_CONNECTED,

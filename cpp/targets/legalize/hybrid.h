@@ -7,6 +7,10 @@ namespace circleopt {
 
 bool is_hybrid(const Op& op);
 
+// Quantized weights in float. The first widens them each time that the model runs, and is null if the target cannot.
+Tensor* widened_at_run_time(Rewriter& rewriter, Tensor* weights);
+Tensor* stored_as_float(Rewriter& rewriter, Tensor* weights);
+
 // They fire only on hybrid operators that the context's target cannot run.
 std::vector<Rule> hybrid_rules();
 

@@ -10,6 +10,8 @@ from .report import effect_note
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Collection
+
     from .._support.flags import FlagParser
 
 _PASS, _OPTION = "pass:", "option:"
@@ -26,19 +28,21 @@ def add_plugin_flag(parser: FlagParser) -> None:
         load_plugin(name)
 
 
-def add_pass_flags(parser: FlagParser) -> None:
-    add_plugin_flag(parser)
-    group = parser.add_argument_group("passes (* is in -O1)")
+def add_pass_flags(parser: FlagParser, only: Collection[str] = ()) -> None:
+    """Adds a flag for each pass and each option, or `only` for those of these names."""
+    if not only:
+        add_plugin_flag(parser)
+    group = parser.add_argument_group("flags of `circleopt optimize`" if only else "passes (* is in -O1)")
     taken = set()
     for info in _core.passes():
         note = effect_note(info.effect)
         summary = ("* " if info.in_o1 else "") + describe_pass(info) + (f" It {note}." if note else "")
         flags = [f"--{name}" for name in (info.name, *info.aliases)]
         try:
-            if all(parameter.name != info.name for parameter in info.parameters):
+            if (not only or info.name in only) and all(parameter.name != info.name for parameter in info.parameters):
                 group.add_argument(*flags, dest=_PASS + info.name, action="store_true", help=_escaped(summary))
             for parameter in info.parameters:
-                if parameter.name in taken:
+                if parameter.name in taken or (only and parameter.name not in only):
                     continue
                 taken.add(parameter.name)
                 is_own = parameter.name == info.name

@@ -86,13 +86,16 @@ class Pipeline:
                 events.append(Event("warning", "", "", "", "", message, False))
         return events
 
-    def apply(self, model: Model, fuel: int = -1) -> Report:
-        """Edits `model`, making at most `fuel` changes. After an exception it may be half done."""
+    def apply(self, model: Model, fuel: int = -1, keeps_layers: bool = False) -> Report:
+        """Edits `model`, making at most `fuel` changes. After an exception it may be half done.
+
+        With `keeps_layers`, recurrent layers are not lowered, whatever the target.
+        """
         values = _core.OptionValues()
         for name, text in self.options.items():
             values.set(name, text)
         rows, operators, subgraphs = _core.optimize(
-            model, self.passes, self.excluded, self.level, values, self.target, fuel
+            model, self.passes, self.excluded, self.level, values, self.target, fuel, keeps_layers
         )
         fired = dict.fromkeys(row[1] for row in rows if row[0] == "changed")
         effects = {name: self._registry[name].effect for name in fired if name in self._registry}

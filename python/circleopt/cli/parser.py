@@ -42,13 +42,12 @@ class Parser(FlagParser):
         )
         self.add_argument("--seed", type=at_least(0), default=0, metavar="N", help="seed of the generated inputs")
 
-    def add_tolerance(self) -> None:
+    def add_tolerance(self, default: str = "each element is held to its own rounding noise") -> None:
         self.add_argument(
             "--tolerance",
             type=float,
             metavar="X",
-            help="the error allowed, as a share of an output's largest magnitude (at least 1). "
-            "By default each element is held to its own rounding noise",
+            help=f"the error allowed, as a share of an output's largest magnitude (at least 1). By default {default}",
         )
 
     def add_runtime(self, purpose: str) -> None:

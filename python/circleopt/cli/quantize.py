@@ -1,23 +1,37 @@
 """Quantize the float model IN to TFLite's integer specification, and write it to OUT.
 
-Recurrent layers are lowered first. Every operator that stays in float is listed, with the reason.
+A recurrent layer gets a 16-bit state. Every operator that stays in float is listed, with the reason.
 
 examples:
   circleopt quantize --samples clips/ kws.tflite kws_int8.tflite
-  circleopt quantize --samples frames.npy --state h_in=h_out --io-type int8 step.tflite step_int8.tflite
+  circleopt quantize --samples clips/ --target tflite-micro --optimize_for memory --verify kws.tflite kws_micro.tflite
+  circleopt quantize --samples clips/ --target tflite-micro --stream --io-type int8 kws.tflite kws_stream.tflite
   circleopt quantize --activations float32 kws.tflite kws_small.tflite
 """
 
 import os
 from argparse import Namespace
 
-from .._core import Error, format_of_path, load, printable
+from .._core import Error, format_of_path, format_of_target, load, printable
+from .._optimize.pass_flags import add_pass_flags, selected_passes
+from .._optimize.pipeline import TARGETS
 from .._optimize.report import count_line
+from .._optimize.verification import VerificationError
 from .._support.wording import plural
-from ..quantization import quantize_with_report
+from ..quantization import QuantizationReport, quantize_with_report
 from ..quantization.feeding import CalibrationSamples
 from .parser import Parser
-from .terminal import complain, paint, print_json, print_lines
+from .terminal import complain, paint, print_json, print_lines, warn
+
+_FLAGS_OF_OPTIMIZE = (
+    "dynamic_batch_to_single_batch",
+    "frames",
+    "input_shape",
+    "optimize_for",
+    "stream",
+    "time_axis",
+    "unroll_limit",
+)
 
 
 def add_arguments(parser: Parser) -> None:
@@ -42,9 +56,14 @@ def add_arguments(parser: Parser) -> None:
     add("--state", action="append", default=[], metavar="INPUT=OUTPUT", help="a streaming state (may be repeated)")
     add("--smooth", type=float, metavar="ALPHA", help="apply SmoothQuant first; 0.5 is usual")
     add("--keep-float", action="append", default=[], metavar="NAME", help="an operator code, or the name of a result")
-    add("--target", help="tflite for LiteRT alone, or tflite-micro to fail unless that runs OUT too")
+    add("--target", help=f"what will run OUT: {', '.join(TARGETS)} (default: LiteRT, and TFLite Micro if it can)")
+    parser.add_memory_limits()
+    add("--verify", action="store_true", help="run OUT on the first samples, and write nothing if it loses the signal")
+    parser.add_tolerance("a signal-to-noise ratio of 20 dB is enough")
+    parser.add_runtime("what runs OUT for --verify (default: the target's own runtime, if it is installed)")
     add("--strict", action="store_true", help="fail, and write nothing, if an operator is left in float")
     parser.add_json()
+    add_pass_flags(parser, _FLAGS_OF_OPTIMIZE)
 
 
 def _state(words: list[str]) -> dict[str, str]:
@@ -67,28 +86,55 @@ def _samples(words: list[str] | None, keys: list[str]) -> CalibrationSamples | N
 
 def run(args: Namespace) -> int:
     file_format = format_of_path(args.output)
+    if args.target and file_format == "tflite" and format_of_target(args.target.lower()) == "circle":
+        raise Error(f"--target {printable(args.target)} needs an OUT that ends in .circle")
+    if not args.verify and any(value is not None for value in (args.tolerance, args.runtime, args.timeout)):
+        raise Error("--tolerance, --runtime and --timeout are for --verify")
     model, size_before = load(args.input), os.path.getsize(args.input)
-    quantized, report = quantize_with_report(
-        model,
-        _samples(args.samples, [signature.key for signature in model.signatures]),
-        args.activations,
-        input_type=args.input_type or args.io_type,
-        output_type=args.output_type or args.io_type,
-        state=_state(args.state),
-        smooth=args.smooth,
-        keep_float=args.keep_float,
-        target=args.target,
-    )
-    left = len(report.float_operators)
-    failure = f"--strict: {plural(left, 'operator')} left in float" if args.strict and left else None
-    size = None if failure else quantized.save(args.output, file_format)
+    passes, options = selected_passes(args)
+    try:
+        quantized, report = quantize_with_report(
+            model,
+            _samples(args.samples, [signature.key for signature in model.signatures]),
+            args.activations,
+            input_type=args.input_type or args.io_type,
+            output_type=args.output_type or args.io_type,
+            state=_state(args.state),
+            smooth=args.smooth,
+            keep_float=args.keep_float,
+            target=args.target,
+            passes=passes,
+            options=options,
+            verify=args.verify,
+            tolerance=args.tolerance,
+            runtime=args.runtime,
+            timeout=args.timeout,
+            arena_limit=args.arena_limit,
+            flash_limit=args.flash_limit,
+        )
+    except VerificationError as error:
+        return _finish(args, None, None, str(error))
+    if args.strict and report.float_operators:
+        return _finish(args, report, None, f"--strict: {plural(len(report.float_operators), 'operator')} left in float")
+    return _finish(args, report, (size_before, quantized.save(args.output, file_format)), None)
+
+
+def _finish(
+    args: Namespace, report: QuantizationReport | None, sizes: tuple[int, int] | None, failure: str | None
+) -> int:
+    for warning in report.warnings if report else ():
+        warn(warning)
     if args.json:
-        sizes = None if size is None else {"before": size_before, "after": size}
-        print_json({"ok": not failure, "error": failure, **report.to_dict(), "bytes": sizes})
-    else:
-        *remarks, summary = str(report).split("\n")
-        print_lines([*(paint(line, "yellow") for line in remarks), summary])
-        print_lines([] if size is None else [count_line("bytes", size_before, size)])
+        size = {"before": sizes[0], "after": sizes[1]} if sizes else None
+        print_json({"ok": not failure, "error": failure, **(report.to_dict() if report else {}), "bytes": size})
+    elif report:
+        print_lines([*(paint(line, "yellow") for line in report.remarks()), report.summary()])
+        if report.snr_db is not None:
+            print(f"{'signal':<10} {report.snr_db:.1f} dB above the noise, on the first samples")
+        print_lines([count_line("bytes", *sizes)] if sizes else [])
+        print_lines(report.memory.lines(with_file=False) if report.memory else [])
+        if report.comparison:
+            print(paint(f"{'verified':<10} on {report.comparison.runtimes[1]}: {report.comparison.summary()}", "green"))
     if failure:
         complain(f"{failure}; nothing was written")
     return 1 if failure else 0

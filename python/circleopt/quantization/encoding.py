@@ -28,6 +28,11 @@ class Range(NamedTuple):
     def is_finite(self) -> bool:
         return math.isfinite(self.low) and math.isfinite(self.high)
 
+    @property
+    def peak(self) -> float:
+        """The largest magnitude."""
+        return max(-self.low, self.high)
+
     def hull(self, other: "Range") -> "Range":
         return Range(min(self.low, other.low), max(self.high, other.high))
 

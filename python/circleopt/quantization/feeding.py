@@ -1,6 +1,7 @@
 """Samples for each signature, with streaming state carried from each run to the next."""
 
 import os
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from itertools import chain
 from typing import Any
@@ -10,9 +11,11 @@ import numpy as np
 from .._core import Error, Model, Signature, Tensor, suggestion
 from .._model.arrays import Array, to_stored
 from .._model.entries import Entry, all_entries
+from .._run.clips import Clips, clip_entry
 from .._run.interpreter import Interpreter
 from .._run.samples import Samples, iterate_samples
 from .._support.progress import Progress
+from .._support.replay import Replay
 from .._support.wording import quoted
 
 CalibrationSamples = Samples | Mapping[str, Samples]
@@ -21,6 +24,8 @@ Links = dict[str, tuple[int, int]]
 """For each state, by the name given for its input: the positions of that input and of its output."""
 
 _Item = tuple[str | None, list[Array | None]]
+_MAXIMUM_FIRST_SAMPLES = 100
+_MAXIMUM_FIRST_BYTES = 32 << 20
 
 
 def _position(name: str, names: list[str], tensors: list[Tensor]) -> int | None:
@@ -61,20 +66,40 @@ def _check_fit(source: Tensor, result: Tensor, source_name: str, result_name: st
 
 
 class Feed:
-    """Reads `samples` once. With `keep` it holds them, so that they can be run again, on this model or its like."""
+    """Reads `samples` once. With `keep` it stores them in a file, so that they can be run again.
+
+    The samples of a streaming model are clips.
+    """
 
     def __init__(self, model: Model, samples: CalibrationSamples, state: State, keep: bool = False) -> None:
-        self._entries = {entry.key: entry for entry in all_entries(model)}
+        self.first_samples: dict[str | None, list[list[Array]]] = {}
+        """By signature, the first samples that were run, with the states that they were given."""
+        self._first_bytes = 0
+        self._varying: set[tuple[str | None, int]] = set()
+        self._clips = Clips.of(model)
+        self._entries = {entry.key: clip_entry(model, entry.key) for entry in all_entries(model)}
         self._links = find_links(model, state)
         self._reduced = {key: self._without_state(entry) for key, entry in self._entries.items()}
         self._model = model
-        self._items: Iterable[_Item] = list(self._read(samples)) if keep else self._read(samples)
-        counted = self._items if keep else samples
-        self._total = len(counted) if isinstance(counted, Sized) and not isinstance(counted, str | Mapping) else None
+        self._items: Iterable[_Item] = Replay(self._read(samples)) if keep else self._read(samples)
+        self._total = len(samples) if isinstance(samples, Sized) and not isinstance(samples, str | Mapping) else None
+
+    @property
+    def constant_inputs(self) -> list[str]:
+        """The names of the float inputs that no sample changed. One sample counts only if it is all one value."""
+        return [
+            name
+            for key, samples in self.first_samples.items()
+            for at, (name, values) in enumerate(zip(self._entries[key].input_names, samples[0], strict=True))
+            if (key, at) not in self._varying and values.dtype.kind == "f" and values.size
+            if len(samples) > 1 or values.min() == values.max()
+        ]
 
     def run(self, interpreter: Interpreter, observer: Callable[[Tensor, Array], None], label: str) -> int:
         """Returns the number of samples. A state starts as the first sample gives it, or else as zeros."""
         carried: dict[str, Array] = {}
+        self.first_samples.clear()
+        self._first_bytes = 0
         with Progress(label, self._total) as bar:
             for key, given in self._items:
                 entry, sample = self._entries[key], list(given)
@@ -85,14 +110,32 @@ class Feed:
                     if array.dtype.kind == "f" and not np.isfinite(array).all():
                         raise Error(f"sample {bar.done}: the input {quoted(name)} holds NaN or infinity")
                 try:
-                    outputs = interpreter.trace(arrays, observer, key)
+                    outputs = self._trace(interpreter, observer, key, arrays)
                 except Error as error:
                     raise Error(f"sample {bar.done}: {error}") from None
                 carried.update({name: outputs[back] for name, (_, back) in self._links[key].items()})
+                self._remember(key, arrays)
                 bar.advance()
             if not bar.done:
                 raise Error("there are no samples")
             return bar.done
+
+    def _trace(
+        self, interpreter: Interpreter, observer: Callable[[Tensor, Array], None], key: str | None, sample: list[Array]
+    ) -> list[Array]:
+        if self._clips is None:
+            return interpreter.trace(sample, observer, key)
+        deque(self._clips.feed(lambda frames: interpreter.trace(frames, observer, key), sample), maxlen=0)
+        return []
+
+    def _remember(self, key: str | None, sample: list[Array]) -> None:
+        first = self.first_samples.setdefault(key, [])
+        if len(first) < 2 or (len(first) < _MAXIMUM_FIRST_SAMPLES and self._first_bytes < _MAXIMUM_FIRST_BYTES):
+            first.append([array.copy() for array in sample])
+            self._first_bytes += sum(array.nbytes for array in sample)
+        for at, array in enumerate(sample):
+            if (key, at) not in self._varying and not np.array_equal(array, first[0][at]):
+                self._varying.add((key, at))
 
     def _without_state(self, entry: Entry) -> Model:
         """A model with the entry's other inputs, against which samples that leave out the state are read."""
@@ -131,7 +174,7 @@ class Feed:
     def _read_whole(self, source: Samples, key: str | None) -> Iterator[_Item]:
         """`source` can be read twice: with the state, and failing that without."""
         taken = {at for at, _ in self._links[key].values()}
-        samples = iterate_samples(source, self._model, key)
+        samples = self._clips.load(source) if self._clips else iterate_samples(source, self._model, key)
         try:
             first = next(samples)
         except Error:

@@ -9,14 +9,15 @@ import numpy as np
 from .._core import Operator, Tensor
 from .._model.arrays import Array
 from .encoding import along
-from .operators import is_real
+from .operators import RECURRENT, is_real
 
 # The positions of the input and the bias, the weights' rank, and their axis of output channels.
-_LAYOUTS = {
+_LAYOUTS: dict[str, tuple[int, int | None, int, int]] = {
     "FULLY_CONNECTED": (0, 2, 2, 0),
     "CONV_2D": (0, 2, 4, 0),
     "DEPTHWISE_CONV_2D": (0, 2, 4, 3),
     "TRANSPOSE_CONV": (2, 3, 4, 0),
+    RECURRENT: (0, None, 2, 0),  # its input weights
 }
 
 
@@ -47,6 +48,12 @@ class Layer(NamedTuple):
         inputs = self.op.inputs
         return inputs[self.bias_at] if self.bias_at is not None and self.bias_at < len(inputs) else None
 
+    @property
+    def bias_values(self) -> Array:
+        """One for each output channel."""
+        count = self.weights.shape[self.output_axis]
+        return np.zeros(count) if self.bias is None else np.resize(self.bias.numpy().astype(np.float64), count)
+
     def by_channel(self, values: Array) -> Array:
         """The input's values, with a column for each channel."""
         if self.op.code == "BATCH_MATMUL" and len(self.channel_shape) == 2:
@@ -63,9 +70,9 @@ def is_real_constant(tensor: Tensor | None) -> bool:
     return tensor is not None and is_real(tensor) and tensor.is_constant and not tensor.is_variable
 
 
-def identity_of(constant: Tensor) -> Hashable:
-    """Equal for constants with the same values, in any subgraphs."""
-    return hashlib.sha256(constant.numpy().data).digest(), constant.shape
+def identity_of(values: Array) -> Hashable:
+    """Equal for arrays with the same bytes and shape."""
+    return hashlib.sha256(np.ascontiguousarray(values).data).digest(), values.shape
 
 
 def is_adjoint(op: Operator, side: int) -> bool:
@@ -76,7 +83,7 @@ def is_adjoint(op: Operator, side: int) -> bool:
 def layer_of(op: Operator) -> Layer | None:
     """None unless it is a float layer whose weights are constant, and laid out plainly."""
     if op.code == "BATCH_MATMUL":
-        return _product(op)
+        return _matmul(op)
     if op.code not in _LAYOUTS or op.options.get("weights_format", "DEFAULT") != "DEFAULT":
         return None
     input_at, bias_at, rank, output_axis = _LAYOUTS[op.code]
@@ -109,7 +116,7 @@ def _trailing(shape: tuple[int, ...], size: int) -> tuple[int, ...]:
     return (size,)
 
 
-def _product(op: Operator) -> Layer | None:
+def _matmul(op: Operator) -> Layer | None:
     sides = [side for side, tensor in enumerate(op.inputs) if is_real_constant(tensor)]
     if len(op.inputs) != 2 or len(sides) != 1 or not is_real(op.inputs[1 - sides[0]]):
         return None

@@ -1,11 +1,11 @@
-"""The part of each tensor's range that its users can tell apart. Steps spent on the rest would be wasted."""
+"""The part of each tensor's range that its consumers can tell apart. Steps spent on the rest would be wasted."""
 
 import math
 
 from .._core import Operator, Tensor
 from .calibration import Statistics
 from .encoding import UNBOUNDED, ZERO, Range
-from .operators import RULES, Kind, real_operands, real_results
+from .operators import Kind, has_clamp_or_no_activation, kind_of, real_operands, real_results
 
 _CLAMPS = {
     "RELU": Range(0, math.inf),
@@ -19,7 +19,7 @@ _SATURATION = {"int8": math.log(2**9), "int16": math.log(2**16)}
 
 
 def needed_ranges(operators: list[Operator], statistics: Statistics, dtype: str) -> dict[Tensor, Range]:
-    """For the operands and results of the integer `operators`, which are in the order in which they run."""
+    """For the operands and results of `operators`, which are in the order in which they run."""
     wanted: dict[tuple[Operator, int], Range] = {}
     needed: dict[Tensor, Range] = {}
 
@@ -43,6 +43,9 @@ def needed_ranges(operators: list[Operator], statistics: Statistics, dtype: str)
 def _wanted(op: Operator, index: int, needed: dict[Tensor, Range], statistics: Statistics, dtype: str) -> Range:
     """Clipping the operand to this changes nothing that is needed of the results."""
     saturation = _SATURATION[dtype]
+    results = [needed[tensor] for tensor in real_results(op)]
+    if not results or not all(result.is_finite for result in results) or not has_clamp_or_no_activation(op):
+        return UNBOUNDED
     if op.code in _CLAMPS:
         return _CLAMPS[op.code]
     if op.code == "LOGISTIC":
@@ -53,10 +56,18 @@ def _wanted(op: Operator, index: int, needed: dict[Tensor, Range], statistics: S
         # All that is clipped in a row must not add up to a step, and unseen rows may peak lower.
         margin = 2 * (saturation + math.log(max(*x.shape[-1:], 1))) / op.options["beta"]
         return Range(statistics.lowest_peaks[x] - margin, math.inf)
-    if op.code == "ADD" and (other := op.inputs[1 - index]) is not None:
-        result, added = needed[op.output], statistics.range_of(other) or UNBOUNDED
-        return Range(result.low - added.high, result.high - added.low)
-    if RULES[op.code].kind is Kind.SELECTS:
-        ranges = [needed[tensor] for tensor in real_results(op)] or [UNBOUNDED]
-        return Range(min(part.low for part in ranges), max(part.high for part in ranges))
+    other = op.inputs[1 - index] if op.code in ("ADD", "MUL", "SUB") else None
+    if other is not None and op.code == "MUL":
+        operand = op.inputs[index]
+        is_mask_value = operand is not None and operand.is_constant and statistics.is_flag(other)
+        return results[0] if is_mask_value else UNBOUNDED
+    if other is not None:
+        result, term = results[0], statistics.range_of(other) or UNBOUNDED
+        if op.code == "ADD":
+            return Range(result.low - term.high, result.high - term.low)
+        if index == 0:
+            return Range(result.low + term.low, result.high + term.high)
+        return Range(term.low - result.high, term.high - result.low)
+    if kind_of(op) is Kind.SELECTS:
+        return Range(min(part.low for part in results), max(part.high for part in results))
     return UNBOUNDED

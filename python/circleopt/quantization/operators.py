@@ -1,15 +1,19 @@
-"""What TFLite's integer specification asks of each operator, and which integer kernels the runtimes have."""
+"""What TFLite's integer specification asks of each operator. Whether a runtime has the kernel is for its target."""
 
 from enum import Enum, auto
 from typing import NamedTuple
 
-from .._core import Operator, Tensor
+from .._core import Operator, Tensor, describe_cell
 from .encoding import Encoding
+
+RECURRENT = "CUSTOM(circleopt.recurrent)"
 
 
 class Kind(Enum):
     LAYER = auto()
-    """Weights with a scale for each channel, and a bias at the scale of the products."""
+    """Weights with a scale for each channel, and a bias at the scale of the accumulator."""
+    RECURRENT = auto()
+    """Weights with a scale for each row, and states in 16 bits."""
     RESCALES = auto()
     """Each operand and result has a scale of its own."""
     SELECTS = auto()
@@ -24,33 +28,30 @@ class Kind(Enum):
 
 class Rule(NamedTuple):
     kind: Kind
-    litert: tuple[str, ...]
-    micro: tuple[str, ...]
-    """The types that do not cost TFLite Micro a model which it runs in float."""
+    types: tuple[str, ...]
+    """The activations for which the specification has the operator."""
 
 
-_BOTH, _INT8, _NONE = ("int8", "int16"), ("int8",), ()
+_BOTH, _INT8 = ("int8", "int16"), ("int8",)
 
 RULES = {
-    code: Rule(kind, litert, micro)
-    for kind, litert, micro, codes in (
-        (Kind.LAYER, _BOTH, _BOTH, "CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED TRANSPOSE_CONV"),
-        (Kind.RESCALES, _BOTH, _BOTH, "ABS ADD BATCH_MATMUL LEAKY_RELU LOGISTIC MEAN MUL RELU RELU6 RSQRT"),
-        (Kind.RESCALES, _BOTH, _BOTH, "SOFTMAX SUB SUM TANH"),
-        (Kind.RESCALES, _BOTH, _NONE, "EXP"),
-        (Kind.RESCALES, _INT8, _INT8, "ELU GELU HARD_SWISH L2_NORMALIZATION LOG_SOFTMAX PRELU RELU_0_TO_1"),
-        (Kind.RESCALES, _INT8, _INT8, "RELU_N1_TO_1 SQUARED_DIFFERENCE"),
-        (Kind.SELECTS, _BOTH, _BOTH, "BROADCAST_TO CONCATENATION EXPAND_DIMS MAXIMUM MAX_POOL_2D MINIMUM PACK PAD"),
-        (Kind.SELECTS, _BOTH, _BOTH, "PADV2 RESHAPE RESIZE_NEAREST_NEIGHBOR REVERSE_V2 SELECT SELECT_V2 SLICE SPLIT"),
-        (Kind.SELECTS, _BOTH, _BOTH, "SPLIT_V SQUEEZE STRIDED_SLICE TILE TRANSPOSE UNPACK DYNAMIC_UPDATE_SLICE"),
-        (Kind.SELECTS, _BOTH, _INT8, "BATCH_TO_SPACE_ND FILL GATHER GATHER_ND MIRROR_PAD REDUCE_MAX REDUCE_MIN"),
-        (Kind.SELECTS, _BOTH, _INT8, "SPACE_TO_BATCH_ND"),
-        (Kind.SELECTS, _INT8, _INT8, "DEPTH_TO_SPACE SPACE_TO_DEPTH"),
-        (Kind.AVERAGES, _BOTH, _BOTH, "AVERAGE_POOL_2D"),
-        (Kind.AVERAGES, _BOTH, _INT8, "RESIZE_BILINEAR"),
-        (Kind.INSPECTS, _BOTH, _BOTH, "RANK SHAPE"),
-        (Kind.INSPECTS, _INT8, _INT8, "ARG_MAX ARG_MIN"),
-        (Kind.VARIABLE, _BOTH, _BOTH, "ASSIGN_VARIABLE READ_VARIABLE"),
+    code: Rule(kind, types)
+    for kind, types, codes in (
+        (Kind.LAYER, _BOTH, "CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED TRANSPOSE_CONV"),
+        (Kind.RECURRENT, _BOTH, RECURRENT),
+        (Kind.RESCALES, _BOTH, "ABS ADD BATCH_MATMUL EXP LEAKY_RELU LOGISTIC MEAN MUL RELU RELU6 RSQRT SOFTMAX SUB"),
+        (Kind.RESCALES, _BOTH, "SUM TANH"),
+        (Kind.RESCALES, _INT8, "ELU GELU HARD_SWISH L2_NORMALIZATION LOG_SOFTMAX PRELU RELU_0_TO_1 RELU_N1_TO_1"),
+        (Kind.RESCALES, _INT8, "SQUARED_DIFFERENCE"),
+        (Kind.SELECTS, _BOTH, "BATCH_TO_SPACE_ND BROADCAST_TO CONCATENATION DYNAMIC_UPDATE_SLICE EXPAND_DIMS FILL"),
+        (Kind.SELECTS, _BOTH, "GATHER GATHER_ND MAXIMUM MAX_POOL_2D MINIMUM MIRROR_PAD PACK PAD PADV2 REDUCE_MAX"),
+        (Kind.SELECTS, _BOTH, "REDUCE_MIN RESHAPE RESIZE_NEAREST_NEIGHBOR REVERSE_V2 SELECT SELECT_V2 SLICE"),
+        (Kind.SELECTS, _BOTH, "SPACE_TO_BATCH_ND SPLIT SPLIT_V SQUEEZE STRIDED_SLICE TILE TRANSPOSE UNPACK"),
+        (Kind.SELECTS, _INT8, "DEPTH_TO_SPACE SPACE_TO_DEPTH"),
+        (Kind.AVERAGES, _BOTH, "AVERAGE_POOL_2D RESIZE_BILINEAR"),
+        (Kind.INSPECTS, _BOTH, "RANK SHAPE"),
+        (Kind.INSPECTS, _INT8, "ARG_MAX ARG_MIN GREATER"),
+        (Kind.VARIABLE, _BOTH, "ASSIGN_VARIABLE READ_VARIABLE"),
     )
     for code in codes.split()
 }
@@ -65,6 +66,16 @@ _FIXED_RESULTS = {
     ("SOFTMAX", "int16"): (1 / 32768, 0),
     ("TANH", "int16"): (1 / 32768, 0),
 }
+
+
+def kind_of(op: Operator) -> Kind | None:
+    rule = RULES.get(op.code)
+    return rule.kind if rule else None
+
+
+def title_of(op: Operator) -> str:
+    """Its code, or for a recurrent layer GRU, LSTM or RNN."""
+    return str(describe_cell(op)["kind"]) if op.code == RECURRENT else op.code
 
 
 def fixed_result(op: Operator, dtype: str) -> Encoding | None:
@@ -88,18 +99,19 @@ def activation_of(op: Operator) -> str:
     return str(op.options.get("fused_activation_function", "NONE"))
 
 
-def missing_kernel(op: Operator, dtype: str, for_micro: bool) -> str | None:
-    """Why the runtimes cannot run this operator on `dtype`."""
+def has_clamp_or_no_activation(op: Operator) -> bool:
+    return activation_of(op) not in ("TANH", "SIGN_BIT")
+
+
+def missing_form(op: Operator, dtype: str) -> str | None:
+    """Why the specification has no form of this operator in `dtype`."""
     rule = RULES.get(op.code)
     if op.callees:
         return "values pass between subgraphs in float"
     if rule is None:
         return "it has no integer form here"
-    if dtype not in rule.litert:
-        return f"LiteRT has no {dtype} kernel for it"
-    if for_micro and dtype not in rule.micro:
-        return f"TFLite Micro has no {dtype} kernel for it, though the target tflite has"
-    activation = activation_of(op)
-    if activation in ("TANH", "SIGN_BIT") or (activation != "NONE" and op.code == "CONCATENATION"):
-        return f"its integer kernel has no fused {activation}"
+    if dtype not in rule.types:
+        return f"it has no {dtype} form"
+    if not has_clamp_or_no_activation(op) or (activation_of(op) != "NONE" and op.code == "CONCATENATION"):
+        return f"its integer kernel has no fused {activation_of(op)}"
     return None

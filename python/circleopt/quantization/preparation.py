@@ -1,10 +1,9 @@
-"""Before quantization: recurrent layers become plain operators, and all weights plain float constants."""
+"""The passes around quantization. Before it, each recurrent layer becomes one operator; after it, that is lowered."""
 
-from .._core import Error, Model, Operator
-from .._model.arrays import to_real
+from .._core import Model, TargetError, expose_layers, respell_for_integers
 from .._optimize.pipeline import Pipeline
-from .operators import is_real
-from .respelling import respell
+from .._optimize.report import Report
+from .request import Request
 
 # Each saves a rounding, or gives an operator that has an integer form. None moves a factor into the layer after it,
 # which would undo smoothing.
@@ -23,6 +22,7 @@ _PASSES = (
     "fuse_mul_with_fullyconnected",
     "fuse_prelu",
     "fuse_rsqrt",
+    "fuse_gru",
     "replace_non_const_fc_with_batch_matmul",
     "resolve_customop_add",
     "resolve_customop_batchmatmul",
@@ -31,53 +31,74 @@ _PASSES = (
     "resolve_former_customop",
     "transform_sqrt_div_to_rsqrt_mul",
 )
-_HYBRIDS = ("BATCH_MATMUL", "CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "TRANSPOSE_CONV")
+_STREAM_OPTIONS = ("frames", "time_axis")
 
 
-def prepare(original: Model, target: str | None, is_integer: bool) -> tuple[Model, list[str]]:
-    """A float model with the same values, and notes for the report. With no target, TFLite Micro is tried."""
-    model = original.copy()
-    for op in model.operators:
-        _widen_weights(op)
-    codes = {op.code for op in model.operators}
-    passes = list(_PASSES)
-    if (is_integer or target != "tflite") and codes & {"WHILE", "GRU"}:
-        passes += ["fuse_gru", "unroll_while", "lower_tensor_list"]
-    report = Pipeline(passes, target="tflite").apply(model)
-    notes = [str(event) for event in report.warnings]
-    if "WHILE" in {op.code for op in model.operators}:
-        notes += [str(event) for event in report.declined_loops]
-    for op in model.operators:
-        if is_integer and not op.is_erased:
-            respell(op)
-    if target != "tflite":
-        lowered = model.copy()
+class Preparation:
+    """A float model, ready to be quantized for a target."""
+
+    def __init__(self, original: Model, request: Request) -> None:
+        self._request = request
+        self.notes: list[str] = []
+        """For the report."""
+        asked = request.pipeline
+        self._settings = {
+            name: value
+            for name, value in asked.without_effect("changes_interface").options.items()
+            if name not in _STREAM_OPTIONS
+        }
+
+        self.reference = original.copy()
+        """The original with the interface that was asked for, but for streaming. The samples are of this model."""
+        first = {name: value for name, value in asked.options.items() if name not in self._settings}
+        streams = "stream" in asked.passes
+        stream_options = {name: first.pop(name) for name in _STREAM_OPTIONS if streams and name in first}
+        if first or set(asked.passes) - {"stream"}:
+            self._note(Pipeline(set(asked.passes) - {"stream"}, 0, first).apply(self.reference))
+
+        model = self.reference.copy()
+        self.target = asked.target or "tflite-micro"
+        """Whose limits apply. With none asked for it is TFLite Micro, if that can run the model at all."""
+        if streams:
+            self._note(Pipeline("stream", 0, stream_options).apply(model))
+        expose_layers(model, self.target)
+        self._note(Pipeline(_PASSES).apply(model), but_of="target")
+        expose_layers(model, self.target)
+        self._note(Pipeline(target="tflite").apply(model, keeps_layers=True))  # Circle's own operators
+        if request.is_integer:
+            respell_for_integers(model)
+        self.model = self._fit_to_target(model, keeps_layers=request.activations != "float32")
+        """Its recurrent layers are single operators, unless only weights are quantized and then widened."""
+        if request.activations == "float32" and request.alpha is None:
+            expose_layers(self.model, self.target)
+        for graph in self.model.subgraphs:
+            graph.remove_unused()
+
+    def lower(self, quantized: Model) -> Model:
+        """The quantized model as the target runs it."""
+        return self._fit_to_target(quantized, keeps_layers=False)
+
+    def _fit_to_target(self, model: Model, keeps_layers: bool) -> Model:
         try:
-            Pipeline(target="tflite-micro").apply(lowered)
-            model = lowered
-        except Error as error:
-            if target:
+            return self._legalized(model, keeps_layers)
+        except TargetError as error:
+            if self._request.pipeline.target or self.target == "tflite":
                 raise
-            notes.append(str(error))
-    for graph in model.subgraphs:
-        graph.remove_unused()
-    return model, notes
+            self.notes.append(str(error))
+            self.target = "tflite"
+            return self._legalized(model, keeps_layers)
 
+    def _legalized(self, model: Model, keeps_layers: bool) -> Model:
+        # NPU compilers take no loops, and a loop that is no recurrent layer passes its values in float.
+        unrolls = self._request.is_integer and self._settings.get("optimize_for") != "memory"
+        passes = ["unroll_while", "lower_tensor_list"] if unrolls else []
+        result = model.copy()
+        report = Pipeline(passes, 0, self._settings, self.target).apply(result, keeps_layers=keeps_layers)
+        self._note(report)
+        if not keeps_layers and any(op.code == "WHILE" for op in result.operators):
+            self.notes += map(str, report.declined_loops)
+        return result
 
-def _widen_weights(op: Operator) -> None:
-    """Integer weights beside float activations."""
-    if op.code not in _HYBRIDS or len(op.inputs) < 2 or not op.outputs or not is_real(op.output):
-        return
-    weights = op.inputs[1]
-    if weights is None or not weights.is_constant or weights.type not in ("INT8", "INT4"):
-        return
-    values = to_real(weights.numpy(), weights)
-    if values.dtype.kind != "f":
-        return
-    wide = op.subgraph.builder().constant(values, "float32", name=weights.name)
-    for user, index in weights.uses:
-        if user.code in _HYBRIDS and index == 1 and user.outputs and is_real(user.output):
-            user.set_input(index, wide)
-            user.reset_version()
-            if user.options.get("asymmetric_quantize_inputs"):
-                user.set_options(asymmetric_quantize_inputs=False)
+    def _note(self, report: Report, but_of: str | None = None) -> None:
+        notes = [str(event) for event in report.warnings if event.pass_name != but_of]
+        self.notes += [note for note in notes if note not in self.notes]

@@ -1,10 +1,17 @@
 """What quantization did, and what it left in float."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from .._compare.comparison import Comparison
 from .._core import Operator, printable
+from .._optimize.memory import MemoryReport
 from .._support.wording import plural, quoted
+from .operators import title_of
+
+
+class QuantizationWarning(UserWarning):
+    """The quantized model has lost its signal, or its samples say too little."""
 
 
 class FloatOperatorWarning(UserWarning):
@@ -23,7 +30,7 @@ class FloatOperator(NamedTuple):
     @staticmethod
     def of(op: Operator, reason: str) -> "FloatOperator":
         """The record of an operator in a model."""
-        return FloatOperator(op.code, op.outputs[0].name if op.outputs else "", op.subgraph.index, reason)
+        return FloatOperator(title_of(op), op.outputs[0].name if op.outputs else "", op.subgraph.index, reason)
 
 
 @dataclass
@@ -38,6 +45,14 @@ class QuantizationReport:
     float_operators: list[FloatOperator] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     """Why a loop stayed, or why TFLite Micro will not run the model."""
+    warnings: list[str] = field(default_factory=list)
+    """Why the result may be of no use: an output has lost its signal, or an input never varied."""
+    snr_db: float | None = None
+    """The signal-to-noise ratio of the worst output on the first calibration samples, in our interpreter."""
+    memory: MemoryReport | None = None
+    """The file and the arena before and after, if the target is a microcontroller."""
+    comparison: Comparison | None = None
+    """What `verify` found."""
 
     def float_lines(self) -> list[str]:
         """A line for each kind of operator and reason."""
@@ -63,7 +78,18 @@ class QuantizationReport:
 
     def to_dict(self) -> dict[str, Any]:
         """The report as plain data, as `--json` prints it."""
-        return {**asdict(self), "float_operators": [op._asdict() for op in self.float_operators]}
+        plain = ("activations", "samples", "quantized", "smoothed", "notes", "warnings")
+        return {
+            **{name: getattr(self, name) for name in plain},
+            "float_operators": [op._asdict() for op in self.float_operators],
+            "snr_db": self.snr_db,
+            "memory": self.memory and self.memory.to_dict(),
+            "comparison": None if self.comparison is None else self.comparison.to_dict(),
+        }
+
+    def remarks(self) -> list[str]:
+        """The lines on what was left in float, and the notes."""
+        return [*self.float_lines(), *(f"note: {printable(note)}" for note in self.notes)]
 
     def __str__(self) -> str:
-        return "\n".join([*self.float_lines(), *(f"note: {printable(note)}" for note in self.notes), self.summary()])
+        return "\n".join([*self.remarks(), *(f"warning: {warning}" for warning in self.warnings), self.summary()])

@@ -1,24 +1,26 @@
 """A scale and a zero point for every activation. Tensors that must have the same ones, or may, form a group."""
 
 import math
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from itertools import pairwise
 
 from .._core import Operator, Tensor
 from .calibration import Statistics
-from .encoding import ZERO, Encoding, Range, channel_scales
+from .encoding import ZERO, Encoding, Range
+from .flow import variable_of
 from .layers import identity_of
-from .narrowing import needed_ranges
-from .operators import RULES, Kind, fixed_result, real_operands, real_results
-from .selection import variable_of
+from .operators import RECURRENT, Kind, activation_of, fixed_result, kind_of, real_operands, real_results
+from .weight_scales import LARGEST_SUM, layer_scales, sum_bounds
 
 # To save an operator or a copy of a bias, a tensor takes a scale that is at most this much coarser than its own.
-_MOST_COARSENING = 1.5
+_MAXIMUM_COARSENING = 1.5
 # Kernels abort or overflow if a result's scale is too much finer than those of its operands.
 _FINEST_SUM = 2.0**-12
 _FINEST_PRODUCT = 2.0**-4
+_FINEST_INT16_MUL = 1.01  # two factors fill 31 bits, so nothing can be shifted in
 _FINEST_EXPONENT = 2.0**-20
-_MOST_WIDENING_ROUNDS = 8
+_CLAMPS_ABOVE = ("RELU6", "RELU_0_TO_1", "RELU_N1_TO_1")
+_MAXIMUM_WIDENING_ROUNDS = 8
 # 16 bits lose far more by clipping what the samples did not show than by rounding.
 _HEADROOM = {"int8": 1.0, "int16": 1.5}
 
@@ -34,7 +36,7 @@ class _Group:
         self.dtype = dtype
         self.fixed = fixed
         self.least_scale = 0.0
-        self.coarsest = self.encoding.scale * _MOST_COARSENING
+        self.coarsest = self.encoding.scale * _MAXIMUM_COARSENING
         """The scale past which a member would lose too much."""
 
     @property
@@ -47,20 +49,28 @@ def _has_one_reader(group: _Group) -> bool:
     members = set(group.members)
     leaving = 0
     for tensor in members:
-        leaving += tensor.is_output + sum(members.isdisjoint(user.outputs) for user, _ in tensor.uses)
+        leaving += tensor.is_output + sum(members.isdisjoint(consumer.outputs) for consumer, _ in tensor.uses)
         if leaving > 1:
             return False
     return True
 
 
 class Scales:
-    """`states` are lists of tensors that pass a value from one run to the next."""
+    """`needed` is what `needed_ranges` gives. `states` are lists of tensors that pass a value from run to run."""
 
     def __init__(
-        self, operators: list[Operator], statistics: Statistics, dtype: str, states: Iterable[list[Tensor]]
+        self,
+        operators: list[Operator],
+        statistics: Statistics,
+        needed: Mapping[Tensor, Range],
+        dtype: str,
+        states: Iterable[list[Tensor]],
+        may_use_int16: bool,
     ) -> None:
-        self._statistics, self._dtype = statistics, dtype
-        self._needed = needed_ranges(operators, statistics, dtype)
+        self.may_use_int16 = may_use_int16
+        self._statistics = statistics
+        self._needed = needed
+        self._dtype = dtype
         self._groups: dict[Tensor, _Group] = {}
         self._anchors: dict[Operator | Tensor, Tensor] = {}
         """For an operator or a port that dictates an encoding: a tensor that has it."""
@@ -69,22 +79,27 @@ class Scales:
                 self._groups[op.output] = _Group(op.output, self._needed[op.output], dtype, fixed)
         variables: dict[Hashable, list[Operator]] = {}
         for op in operators:
-            if RULES[op.code].kind in (Kind.SELECTS, Kind.AVERAGES):
+            if kind_of(op) in (Kind.SELECTS, Kind.AVERAGES):
                 self._tie_operator(op)
-            elif RULES[op.code].kind is Kind.VARIABLE:
+            elif kind_of(op) is Kind.VARIABLE:
                 variables.setdefault(variable_of(op), []).append(op)
-        for users in variables.values():
-            self._tie_variable(users)
+        for consumers in variables.values():
+            self._tie_variable(consumers)
         for tensors in states:
+            if not all((seen := statistics.range_of(tensor)) and seen.is_finite for tensor in tensors):
+                continue
             anchor = self._tie([t for t in tensors if t.is_input], [t for t in tensors if not t.is_input], True)
             self._anchors.update(dict.fromkeys(tensors, anchor))
         self._share_biases(operators)
-        for _ in range(_MOST_WIDENING_ROUNDS):
+        for _ in range(_MAXIMUM_WIDENING_ROUNDS):
             if not sum(self._widen(op) for op in operators):
                 break
 
     def of(self, tensor: Tensor) -> Encoding:
         return self._group(tensor).encoding
+
+    def needed(self, tensor: Tensor) -> Range:
+        return self._needed.get(tensor) or self._statistics.range_of(tensor) or ZERO
 
     def of_port(self, tensor: Tensor) -> Encoding:
         return self.of(self._anchors.get(tensor, tensor))
@@ -101,8 +116,7 @@ class Scales:
 
     def _group(self, tensor: Tensor) -> _Group:
         if tensor not in self._groups:
-            values = self._needed.get(tensor) or self._statistics.range_of(tensor) or ZERO
-            self._groups[tensor] = _Group(tensor, values, self._dtype, None)
+            self._groups[tensor] = _Group(tensor, self.needed(tensor), self._dtype, None)
         return self._groups[tensor]
 
     def _merge(self, a: _Group, b: _Group) -> None:
@@ -137,7 +151,7 @@ class Scales:
         if is_state:  # the samples' last result never came back in
             for tensor in sources:
                 group.values = group.values.hull(self._group(tensor).values)
-        group.coarsest = group.encoding.scale * _MOST_COARSENING
+        group.coarsest = group.encoding.scale * _MAXIMUM_COARSENING
         for tensor in sources:
             if not tensor.is_constant:
                 source = self._group(tensor)
@@ -150,7 +164,7 @@ class Scales:
         results, sources = real_results(op), [tensor for _, tensor in real_operands(op)]
         if not results:
             return
-        if len(sources) > 1 or (sources[0].is_constant and RULES[op.code].kind is Kind.SELECTS):
+        if len(sources) > 1 or (sources[0].is_constant and kind_of(op) is Kind.SELECTS):
             self._anchors[op] = self._tie(results, sources)
             return
         # The values are rounded already, so a finer scale would gain nothing.
@@ -158,18 +172,18 @@ class Scales:
             self._group(tensor).coarsest = math.inf
             self._merge(self._group(sources[0]), self._group(tensor))
 
-    def _tie_variable(self, users: list[Operator]) -> None:
-        reads = [tensor for op in users for tensor in real_results(op)]
-        writes = [tensor for op in users for _, tensor in real_operands(op)]
-        self._anchors.update(dict.fromkeys(users, self._tie(reads or writes[:1], writes, True)))
+    def _tie_variable(self, consumers: list[Operator]) -> None:
+        reads = [tensor for op in consumers for tensor in real_results(op)]
+        writes = [tensor for op in consumers for _, tensor in real_operands(op)]
+        self._anchors.update(dict.fromkeys(consumers, self._tie(reads or writes[:1], writes, True)))
 
     def _share_biases(self, operators: list[Operator]) -> None:
-        """A bias is stored once for each scale of its users' inputs, and an unrolled loop has a user for each step."""
+        """A bias is stored once for each scale of its layers' inputs, and an unrolled loop has many such layers."""
         inputs: dict[Hashable, list[Tensor]] = {}
         for op in operators:
-            if RULES[op.code].kind is Kind.LAYER:
+            if kind_of(op) is Kind.LAYER:
                 layer = self._statistics.layers[op]
-                inputs.setdefault((op.subgraph, identity_of(layer.weights)), []).append(layer.input)
+                inputs.setdefault((op.subgraph, identity_of(layer.weights.numpy())), []).append(layer.input)
         for tensors in inputs.values():
             for a, b in pairwise(sorted(tensors, key=lambda tensor: -self.of(tensor).scale)):
                 self._merge_if_harmless(self._group(a), self._group(b))
@@ -177,28 +191,37 @@ class Scales:
     def _widen(self, op: Operator) -> bool:
         """Coarsens a scale that the operator's kernel could not take, and says whether it did."""
         operands, results = [tensor for _, tensor in real_operands(op)], real_results(op)
-        kind = RULES[op.code].kind
-        if kind not in (Kind.LAYER, Kind.RESCALES) or not operands or not results:
+        if not operands or not results or op.code == RECURRENT:
             return False
-        widened = results[0]
-        if kind is Kind.LAYER:
-            layer = self._statistics.layers[op]
-            weights = float(channel_scales(layer.weights.numpy(), layer.output_axis).max())
-            least = self.of(layer.input).scale * weights * _FINEST_PRODUCT
+        if fixed_result(op, self._dtype):
+            widened, least = operands[0], _FINEST_EXPONENT / min(abs(op.options.get("beta", 1)) or 1, 1)
         else:
-            scales = [self.of_operand(op, tensor).scale for tensor in operands]
-            if fixed_result(op, self._dtype):
-                widened, least = operands[0], _FINEST_EXPONENT
-            elif op.code in ("MUL", "BATCH_MATMUL"):
-                least = math.prod(scales) * _FINEST_PRODUCT
-            elif op.code == "SQUARED_DIFFERENCE":
-                least = max(scales) ** 2 * _FINEST_PRODUCT
-            elif op.code in ("EXP", "RSQRT"):
-                return False
-            else:
-                least = scales[0] / 64 if op.code in ("HARD_SWISH", "PRELU") else max(scales) * _FINEST_SUM
+            widened, least = results[0], self._finest_result(op, operands)
+        if op.code in _CLAMPS_ABOVE or activation_of(op) in _CLAMPS_ABOVE:  # the bound is stored as an INT32
+            least = max(least, 6 / LARGEST_SUM)
         group = self._group(widened)
         if group.fixed or group.encoding.scale >= least * 0.999:
             return False
         group.least_scale = least
         return True
+
+    def _finest_result(self, op: Operator, operands: list[Tensor]) -> float:
+        if kind_of(op) is Kind.LAYER:
+            layer = self._statistics.layers[op]
+            x = self.of(layer.input)
+            for_multiplier = x.scale * float(layer_scales(layer, x).max()) * _FINEST_PRODUCT
+            return max(for_multiplier, float(sum_bounds(layer, x).max()) / LARGEST_SUM)
+        if kind_of(op) is not Kind.RESCALES or op.code in ("EXP", "RSQRT"):
+            return 0.0
+        encodings = [self.of_operand(op, tensor) for tensor in operands]
+        scales = [encoding.scale for encoding in encodings]
+        if op.code == "MUL":
+            return math.prod(scales) * (_FINEST_INT16_MUL if self._dtype == "int16" else _FINEST_PRODUCT)
+        if op.code == "SQUARED_DIFFERENCE":
+            return max(scales) ** 2 * _FINEST_PRODUCT
+        if op.code in ("BATCH_MATMUL", "SUM"):
+            largest = self._statistics.terms(op) * math.prod(encoding.range.peak for encoding in encodings)
+            return max(
+                largest / LARGEST_SUM, math.prod(scales) * (_FINEST_SUM if op.code == "SUM" else _FINEST_PRODUCT)
+            )
+        return scales[0] / 64 if op.code in ("HARD_SWISH", "PRELU") else max(scales) * _FINEST_SUM

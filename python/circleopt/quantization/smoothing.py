@@ -32,7 +32,7 @@ class _Absorber(NamedTuple):
 
 
 def smooth(model: Model, samples: CalibrationSamples, alpha: float = 0.5, *, state: State | None = None) -> Model:
-    """A float model with the same values, in which the inputs of products and convolutions have more even channels.
+    """A float model with the same values, in which the inputs of matmuls and convolutions have more even channels.
 
     `alpha`, from 0 to 1, is the share of the unevenness that moves into the weights. The factors are folded into the
     operator that computes a layer's input where that is possible, and are otherwise a new MUL.
@@ -56,7 +56,7 @@ def smooth_in_place(model: Model, feed: Feed, alpha: float, float_sources: set[T
     """
     statistics = Statistics(model, feed, "smoothing")
     layers = {op: layer for op, layer in statistics.layers.items() if _can_scale_input(layer)}
-    identities = {op: identity_of(layer.weights) for op, layer in statistics.layers.items()}
+    identities = {op: identity_of(layer.weights.numpy()) for op, layer in statistics.layers.items()}
     readers = Counter(identities.values())
     shared = {op for op, key in identities.items() if readers[key] > 1 or len(statistics.layers[op].weights.uses) > 1}
     count = 0
@@ -64,7 +64,7 @@ def smooth_in_place(model: Model, feed: Feed, alpha: float, float_sources: set[T
         inputs: dict[tuple[Tensor, tuple[int, ...]], list[Layer]] = {}
         for layer in family:
             inputs.setdefault((layer.input, layer.channel_shape), []).append(layer)
-        absorbers = {key: _absorbers(users, statistics, shared) for key, users in inputs.items()}
+        absorbers = {key: _absorbers(consumers, statistics, shared) for key, consumers in inputs.items()}
         multiplied = [tensor for (tensor, _), found in absorbers.items() if found is None]
         if float_sources is not None and not float_sources.issuperset(multiplied):
             continue
@@ -72,8 +72,8 @@ def smooth_in_place(model: Model, feed: Feed, alpha: float, float_sources: set[T
         if factors is None:
             continue
         _scale_weights(family, factors)
-        for key, users in inputs.items():
-            _divide_input(users, absorbers[key], factors)
+        for key, consumers in inputs.items():
+            _divide_input(consumers, absorbers[key], factors)
         count += len(family)
     for graph in model.subgraphs:
         graph.remove_unused()
@@ -110,8 +110,8 @@ def _families(layers: dict[Operator, Layer]) -> list[list[Layer]]:
 
 
 def _weights_key(layer: Layer) -> Hashable:
-    """Two users of one matrix may sum over different axes of it."""
-    return identity_of(layer.weights), layer.channels.shape, int(np.prod(layer.channel_shape))
+    """Two consumers of one matrix may sum over different axes of it."""
+    return identity_of(layer.weights.numpy()), layer.channels.shape, int(np.prod(layer.channel_shape))
 
 
 def _factors(family: list[Layer], statistics: Statistics, alpha: float, is_on_grid: bool) -> Array | None:
@@ -133,7 +133,7 @@ def _factors(family: list[Layer], statistics: Statistics, alpha: float, is_on_gr
 
 
 def _scale_weights(family: list[Layer], factors: Array) -> None:
-    """Any other user of the weights keeps the old ones."""
+    """Any other consumer of the weights keeps the old ones."""
     made: dict[Hashable, Tensor] = {}
     for layer in family:
         key, weights = (layer.op.subgraph, _weights_key(layer)), layer.weights
@@ -143,11 +143,11 @@ def _scale_weights(family: list[Layer], factors: Array) -> None:
         layer.op.set_input(layer.weights_at, made[key])
 
 
-def _absorbers(users: list[Layer], statistics: Statistics, shared: set[Operator]) -> list[_Absorber] | None:
-    """The constants upstream that can take the division, if nothing but `users` would see it."""
-    tensor, uses = users[0].input, len(users)
+def _absorbers(consumers: list[Layer], statistics: Statistics, shared: set[Operator]) -> list[_Absorber] | None:
+    """The constants upstream that can take the division, if nothing but `consumers` would see it."""
+    tensor, uses = consumers[0].input, len(consumers)
     found: list[_Absorber] = []
-    while len(users[0].channel_shape) == 1 and tensor.shape[-1:] == users[0].channel_shape:
+    while len(consumers[0].channel_shape) == 1 and tensor.shape[-1:] == consumers[0].channel_shape:
         op = tensor.producer
         if op is None or tensor.is_output or len(tensor.uses) != uses or activation_of(op) not in ("NONE", "RELU"):
             return None
@@ -181,12 +181,12 @@ def _keeps_last_axis(op: Operator) -> bool:
     return not given.numpy()[-1].any() if op.code == "PAD" else len(x.shape) - 1 not in given.numpy() % len(x.shape)
 
 
-def _divide_input(users: list[Layer], absorbers: list[_Absorber] | None, factors: Array) -> None:
-    first = users[0]
+def _divide_input(consumers: list[Layer], absorbers: list[_Absorber] | None, factors: Array) -> None:
+    first = consumers[0]
     b = first.op.subgraph.builder(first.op, f"{first.input.name}/smoothed")
     if absorbers is None:
         smoothed = b.op("MUL", first.input, (1 / factors).reshape(first.channel_shape).astype(np.float32))
-        for layer in users:
+        for layer in consumers:
             layer.op.set_input(layer.input_at, smoothed)
         return
     for op, index, axis in absorbers:

@@ -2,12 +2,13 @@
 
 from collections.abc import Hashable
 
-from .._core import Model, Operator, Quantization, Tensor, TensorSpec
+from .._core import Form, Model, Operator, Quantization, QuantizationPlan, Tensor, apply_plan
 from .._support.progress import progress
 from .._support.wording import plural
-from .encoding import Encoding, Range, along, channel_scales, encode_channels
+from .cells import Operand
+from .encoding import Encoding, Range, channel_scales, encode_channels
 from .layers import Layer, is_real_constant, layer_of
-from .operators import real_operands
+from .operators import RECURRENT, real_operands
 from .report import FloatOperator, QuantizationReport
 from .selection import is_kept
 
@@ -17,65 +18,66 @@ LEAST_WEIGHTS = 1024
 """Rounding fewer saves next to nothing, and costs as much precision as rounding many."""
 
 
-def quantize_weights(model: Model, is_dynamic: bool, kept: list[str], report: QuantizationReport) -> None:
-    made: dict[Hashable, Tensor] = {}
+def quantize_weights(model: Model, target: str, is_dynamic: bool, kept: list[str], report: QuantizationReport) -> Model:
+    """A copy of `model`. With `is_dynamic`, layers read their 8-bit weights themselves where there is a kernel."""
+    planner = _Planner(is_dynamic)
     small: set[Tensor] = set()
     for op in progress(model.operators, "quantizing"):
         layer = layer_of(op)
-        constants = [tensor for _, tensor in real_operands(op) if is_real_constant(tensor) and len(tensor.shape) > 1]
+        constants = {at: t for at, t in real_operands(op) if is_real_constant(t) and len(t.shape) > 1}
+        if layer:
+            positions = [layer.weights_at, *[Operand.RECURRENT_WEIGHTS] * (op.code == RECURRENT)]
+            constants = {at: constants[at] for at in positions}
         if layer or op.code in _LOOKUPS:
-            constants = [layer.weights] if layer else constants
-            small.update(tensor for tensor in constants if tensor.numpy().size < LEAST_WEIGHTS)
-        constants = [tensor for tensor in constants if tensor.numpy().size >= LEAST_WEIGHTS and tensor.numpy().any()]
+            small.update(tensor for tensor in constants.values() if tensor.numpy().size < LEAST_WEIGHTS)
+        constants = {at: t for at, t in constants.items() if t.numpy().size >= LEAST_WEIGHTS and t.numpy().any()}
         if not constants:
             continue
         reason = None
         if is_kept(op, kept):
             reason = "it was asked for"
-        elif not all(Range.of(tensor.numpy()).is_finite for tensor in constants):
+        elif not all(Range.of(tensor.numpy()).is_finite for tensor in constants.values()):
             reason = "its weights hold NaN or infinity"
         elif layer:
-            _quantize_layer(layer, is_dynamic and op.code in _DYNAMIC_KERNELS, made)
+            planner.add_layer(layer, constants)
         elif op.code in _LOOKUPS:
-            _quantize_table(op, constants[0], made)
+            planner.add_table(op, constants[0])
         else:
-            reason = "only the weights of products, convolutions and look-ups are quantized"
+            reason = "only the weights of matmuls, convolutions and look-ups are quantized"
         if reason:
             report.float_operators.append(FloatOperator.of(op, reason))
         else:
             report.quantized += 1
     if small:
         report.notes.append(f"{plural(len(small), 'tensor')} of fewer than {LEAST_WEIGHTS:,} weights stayed in float")
-    for graph in model.subgraphs:
-        graph.remove_unused()
+    quantized, refusals = apply_plan(model, planner.plan, target)
+    report.float_operators += [FloatOperator.of(op, refusals[op]) for op in model.operators if op in refusals]
+    report.quantized -= len(refusals)
+    return quantized
 
 
-def _quantize_layer(layer: Layer, is_dynamic: bool, made: dict[Hashable, Tensor]) -> None:
-    op, weights, axis = layer.op, layer.weights, layer.output_axis
-    is_dynamic = is_dynamic and (op.code != "CONV_2D" or layer.channel_shape == weights.shape[-1:])
-    if (weights, axis, is_dynamic) not in made:
-        real, b = weights.numpy(), op.subgraph.builder(op, weights.name)
-        scales = channel_scales(real, axis)
-        stored = encode_channels(real, scales, axis)
-        if is_dynamic:
-            value = b.constant(stored, "int8", Quantization(scales, axis=axis), weights.name)
-        else:  # TFLite Micro's DEQUANTIZE knows only one scale, so a MUL gives each channel its own
-            steps = b.constant(stored, "int8", Quantization([1.0]), weights.name)
-            value = b.op("MUL", b.op("DEQUANTIZE", steps, like=TensorSpec("float32")), along(scales, axis, real.ndim))
-        made[weights, axis, is_dynamic] = value
-    op.set_input(layer.weights_at, made[weights, axis, is_dynamic])
-    if is_dynamic and op.code == "FULLY_CONNECTED":
-        op.set_options(asymmetric_quantize_inputs=True)
-    op.reset_version()
+class _Planner:
+    def __init__(self, is_dynamic: bool) -> None:
+        self.plan = QuantizationPlan()
+        self._is_dynamic = is_dynamic
+        self._forms: dict[Hashable, Form] = {}
 
+    def add_layer(self, layer: Layer, constants: dict[int, Tensor]) -> None:
+        op, axis = layer.op, layer.output_axis
+        is_grouped = op.code == "CONV_2D" and layer.channel_shape != layer.weights.shape[-1:]
+        is_hybrid = op.code == RECURRENT or (self._is_dynamic and op.code in _DYNAMIC_KERNELS and not is_grouped)
+        operands: list[Form | None] = [None] * len(op.inputs)
+        for position, weights in constants.items():
+            if (weights, axis) not in self._forms:
+                scales = channel_scales(weights.numpy(), axis)
+                stored = encode_channels(weights.numpy(), scales, axis)
+                self._forms[weights, axis] = Form("int8", Quantization(scales, axis=axis), stored, weights.name)
+            operands[position] = self._forms[weights, axis]
+        self.plan.set_operator(op, operands, [], widens_constants=not is_hybrid)
 
-def _quantize_table(op: Operator, table: Tensor, made: dict[Hashable, Tensor]) -> None:
-    """Only the rows that are looked up are widened."""
-    b = op.subgraph.builder(op)
-    encoding = Encoding.covering(Range.of(table.numpy()), "int8")
-    if table not in made:
-        made[table] = b.constant(encoding.encode(table.numpy()), "int8", encoding.quantization, table.name)
-    (rows,) = b.copy(op, made[table], *op.inputs[1:], outputs=1)
-    rows.quantization = encoding.quantization
-    op.output.replace_with(b.op("DEQUANTIZE", rows, like=TensorSpec("float32", name=op.output.name)))
-    op.erase()
+    def add_table(self, op: Operator, table: Tensor) -> None:
+        """Only the rows that are looked up are widened."""
+        encoding = Encoding.covering(Range.of(table.numpy()), "int8")
+        if table not in self._forms:
+            self._forms[table] = Form("int8", encoding.quantization, encoding.encode(table.numpy()), table.name)
+        self.plan.set_operator(op, [self._forms[table]], [Form("int8", encoding.quantization)])

@@ -65,4 +65,6 @@ if(CIRCLEOPT_PYTHON)
   endif()
   target_link_libraries(_core PRIVATE circleopt::core)
   install(TARGETS _core DESTINATION circleopt)
+  # `circleopt compile` copies its kernels from here.
+  install(DIRECTORY runtime/portable runtime/cortex_m DESTINATION circleopt/kernels)
 endif()

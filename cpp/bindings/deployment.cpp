@@ -23,7 +23,7 @@ py::tuple survey(const Model& original) {
   py::list layers;
   for (const RecurrentLayer& layer : find_recurrent_layers(*model)) layers.append(describe(layer));
   py::dict targets;
-  for (const Target* target : all_targets()) {
+  for (const Target* target : file_targets()) {
     py::list found;
     for (const Obstacle& obstacle : find_obstacles(*model, *target))
       found.append(py::dict("what"_a = Text(obstacle.what), "count"_a = obstacle.count));

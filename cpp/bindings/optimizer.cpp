@@ -4,6 +4,7 @@
 #include "bindings/bindings.h"
 #include "bindings/optimizer.h"
 #include "rewrite/editing.h"
+#include "targets/obstacles.h"
 
 namespace circleopt::python {
 namespace {
@@ -82,7 +83,7 @@ const RegisterBindings kBindings([](py::module_& m) {
         [](const Text& name) { return find_target(name).dialect == Dialect::kCircle ? "circle" : "tflite"; });
   m.def("target_names", [] {
     std::vector<std::string> names;
-    for (const Target* target : all_targets()) names.push_back(target->name);
+    for (const Target* target : file_targets()) names.push_back(target->name);
     return names;
   });
   py::class_<PassInfo>(m, "PassInfo", "A pass, as the registry describes it.")

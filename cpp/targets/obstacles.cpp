@@ -18,6 +18,12 @@ std::string flag_for(const Tensor& input) {
 
 }  // namespace
 
+std::vector<const Target*> file_targets() {
+  std::vector<const Target*> targets = all_targets();
+  std::erase_if(targets, [](const Target* target) { return target->can.recurrent_layer; });
+  return targets;
+}
+
 bool has_static_results(const Op& op) {
   return std::all_of(op.outputs().begin(), op.outputs().end(), [](auto* output) { return output->has_static_shape(); });
 }

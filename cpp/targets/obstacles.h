@@ -5,6 +5,9 @@
 
 namespace circleopt {
 
+// The targets that a file can be written for, by name: not generated C, which takes the internal recurrent operator.
+std::vector<const Target*> file_targets();
+
 bool has_static_results(const Op& op);
 
 struct Obstacle {

@@ -29,6 +29,8 @@ if TYPE_CHECKING:
     from ._compare.compare import compare as compare
     from ._compare.comparison import Comparison as Comparison
     from ._compare.difference import Difference as Difference
+    from ._compile.compiler import Compiled as Compiled
+    from ._compile.compiler import compile as compile
     from ._embed.embedding import embed as embed
     from ._inspect.picture import draw as draw
     from ._model.building import Builder as Builder
@@ -68,6 +70,7 @@ if TYPE_CHECKING:
 _MODULES = {
     "Builder": "_model.building",
     "Comparison": "_compare.comparison",
+    "Compiled": "_compile.compiler",
     "Decline": "_optimize.python_passes",
     "Difference": "_compare.difference",
     "Event": "_optimize.report",
@@ -87,6 +90,7 @@ _MODULES = {
     "check": "rules",
     "chef": "recipes",
     "compare": "_compare.compare",
+    "compile": "_compile.compiler",
     "delegate_path": "_run.delegate",
     "draw": "_inspect.picture",
     "embed": "_embed.embedding",

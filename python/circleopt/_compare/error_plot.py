@@ -29,7 +29,7 @@ def check_plot_path(path: str | os.PathLike[str]) -> str:
 
 def plot_errors(differences: Sequence[Difference], path: str | os.PathLike[str]) -> None:
     """A bar for each, from the top down: its signal-to-noise ratio, and its largest error beside the bound."""
-    suffix = check_plot_path(path)
+    check_plot_path(path)
     from matplotlib.figure import Figure
 
     count = len(differences)
@@ -50,8 +50,12 @@ def plot_errors(differences: Sequence[Difference], path: str | os.PathLike[str])
     labelled = rows[:: max(math.ceil(count / _MAXIMUM_LABELLED), 1)]
     axes[0].set_yticks(labelled, [_label(differences[row]) for row in labelled], fontsize=7, parse_math=False)
     axes[0].set_ylim(count - 0.4, -0.6)
+    save_figure(figure, path)
+
+
+def save_figure(figure: Any, path: str | os.PathLike[str]) -> None:
     content = io.BytesIO()
-    figure.savefig(content, format=suffix)
+    figure.savefig(content, format=check_plot_path(path))
     write_contents(path, content.getvalue())
 
 

@@ -27,6 +27,7 @@ COMMANDS = {
     "run": "run a model on samples",
     "compare": "check that two models compute the same values",
     "quantize": "turn a float model into an integer one",
+    "compile": "compile a model to plain C",
     "embed": "write a model as the source files that a TFLite Micro project needs",
     "chef": "build a model from a text recipe, or write a model as one",
     "check": "check a model against a rule file",

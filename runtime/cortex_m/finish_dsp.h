@@ -19,7 +19,7 @@ CO_INLINE int32_t co_scale_down(int rounds_once, int32_t sum, int32_t mantissa, 
     product = co_high_mul_add(sum, twice, sum);
     product += product >> 31;
   }
-  __asm__("asrs %0, %1\n adc %0, %2" : "+&r"(product) : "r"(-shift), "r"(zero_point) : "cc");
+  __asm__("asrs %0, %0, %1\n adc %0, %0, %2" : "+&r"(product) : "r"(-shift), "r"(zero_point) : "cc");
   return product;
 }
 

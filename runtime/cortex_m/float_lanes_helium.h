@@ -36,20 +36,22 @@ CO_INLINE float co_largest_magnitude(const float* x, int32_t count) {
 
 CO_INLINE co_floats co_floats_mul_add(co_floats a, co_floats b, float c) { return vfmasq_n_f32(a, b, c); }
 
-/* Helium has no division. Subtracting the bits from a constant gives the reciprocal within 6%, and each of Newton's
- * steps squares that error. The last step corrects the quotient itself. */
+/* Helium has no division. Subtracting the bits from a constant gives a reciprocal that is short by a share e, within
+ * 6%. Then 1 / (1 - e) = (1 + e) (1 + e^2) (1 + e^4), but for e^8. */
 CO_INLINE co_floats co_floats_divide(co_floats a, co_floats positive) {
-  co_floats inverse = vreinterpretq_f32_s32(vdupq_n_s32(0x7ef311c7) - vreinterpretq_s32_f32(positive));
-  co_floats quotient;
-  inverse *= vfmasq_n_f32(vnegq_f32(positive), inverse, 2.0f);
-  inverse *= vfmasq_n_f32(vnegq_f32(positive), inverse, 2.0f);
-  quotient = a * inverse;
-  return vfmaq_f32(quotient, vfmsq_f32(a, quotient, positive), inverse);
+  const co_floats inverse = vreinterpretq_f32_s32(vdupq_n_s32(0x7ef311c7) - vreinterpretq_s32_f32(positive));
+  co_floats error = vfmasq_n_f32(vnegq_f32(positive), inverse, 1.0f);
+  co_floats quotient = a * inverse;
+  quotient = vfmaq_f32(quotient, quotient, error);
+  error *= error;
+  quotient = vfmaq_f32(quotient, quotient, error);
+  return vfmaq_f32(quotient, quotient, error * error);
 }
 
-CO_INLINE co_floats co_floats_or_sign(co_floats value, co_floats x, co_floats size, float limit) {
-  const int32x4_t sign = vorrq_s32(vshrq_n_s32(vreinterpretq_s32_f32(x), 31), vdupq_n_s32(1));
-  return vpselq_f32(vcvtq_f32_s32(sign), value, vcmpgtq_n_f32(size, limit));
+CO_INLINE co_floats co_floats_or_limit(co_floats value, co_floats size, float threshold, float limit, co_floats x) {
+  const uint32x4_t sign = vshrq_n_u32(vreinterpretq_u32_f32(x), 31);
+  const uint32x4_t signed_limit = vsliq_n_u32(vreinterpretq_u32_f32(vdupq_n_f32(limit)), sign, 31);
+  return vpselq_f32(vreinterpretq_f32_u32(signed_limit), value, vcmpgtq_n_f32(size, threshold));
 }
 
 CO_INLINE co_floats co_floats_clamp(co_floats x, float low, float high) {

@@ -19,22 +19,22 @@
       "lsr lr, %[depth], #2\n"                                                    \
       "wls lr, lr, 2f\n"                                                          \
       "1:\n"                                                                      \
-      "ldm %[x]!, {r4, r5, r6, r8}\n"                                             \
-      CO_HELIUM_COLUMN(SUMS, "r4") CO_HELIUM_COLUMN(SUMS, "r5")                   \
+      "ldm %[x]!, {r6, r8, r10, r12}\n"                                           \
       CO_HELIUM_COLUMN(SUMS, "r6") CO_HELIUM_COLUMN(SUMS, "r8")                   \
+      CO_HELIUM_COLUMN(SUMS, "r10") CO_HELIUM_COLUMN(SUMS, "r12")                 \
       "le lr, 1b\n"                                                               \
       "2:\n"                                                                      \
       "and lr, %[depth], #3\n"                                                    \
       "wls lr, lr, 4f\n"                                                          \
       "3:\n"                                                                      \
-      "ldr r4, [%[x]], #4\n"                                                      \
-      CO_HELIUM_COLUMN(SUMS, "r4")                                                \
+      "ldr r6, [%[x]], #4\n"                                                      \
+      CO_HELIUM_COLUMN(SUMS, "r6")                                                \
       "le lr, 3b\n"                                                               \
       "4:\n"                                                                      \
       "vstm %[sums], " SUMS_AS_PAIRS "\n"                                         \
       : [weights] "+&r"(weights), [x] "+&r"(x)                                    \
       : [depth] "r"(depth), [initial] "r"(initial), [sums] "r"(sums)              \
-      : "r4", "r5", "r6", "r8", "lr", "q0", "q1", "q2", "q3", "q4", "cc", "memory")
+      : "r6", "r8", "r10", "r12", "lr", "q0", "q1", "q2", "q3", "q4", "cc", "memory")
 /* clang-format on */
 
 CO_INLINE void co_wide_panel(const float* weights, int32_t depth, const float* x, const float* initial, float* sums) {

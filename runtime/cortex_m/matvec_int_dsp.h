@@ -35,6 +35,7 @@ CO_OUTLINE void co_matvec_paired(const int8_t* weights, int32_t rows, int32_t de
   register uintptr_t* r1 __asm__("r1") = frame;
   register int32_t* r2 __asm__("r2") = sums;
   __asm__ volatile(
+      ".balign 4\n"                   /* ADR counts from an aligned address, so the linker must keep the alignment */
       "push {r4-r11}\n"
       "mov lr, r2\n"
       "ldm r1, {r1-r8, r12}\n"

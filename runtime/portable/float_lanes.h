@@ -62,9 +62,9 @@ CO_INLINE co_floats co_floats_mul_add(co_floats a, co_floats b, float c) { retur
 
 CO_INLINE co_floats co_floats_divide(co_floats a, co_floats positive) { return a / positive; }
 
-/* `value`, but 1 with the sign of x wherever `size` is above `limit`. */
-CO_INLINE co_floats co_floats_or_sign(co_floats value, co_floats x, co_floats size, float limit) {
-  return size > limit ? (x < 0 ? -1.0f : 1.0f) : value;
+/* `value`, but `limit` with the sign of x wherever `size` is above `threshold`. */
+CO_INLINE co_floats co_floats_or_limit(co_floats value, co_floats size, float threshold, float limit, co_floats x) {
+  return size > threshold ? (x < 0 ? -limit : limit) : value;
 }
 
 /* A NaN stays one. */
@@ -75,18 +75,22 @@ CO_INLINE co_floats co_floats_clamp(co_floats x, float low, float high) {
 
 #endif
 
-/* A minimax quotient of polynomials, within 5e-7 of tanh. Beyond 9, tanh rounds to 1. */
-CO_INLINE co_floats co_floats_tanh(co_floats x) {
+/* x^4 + a * x^3 + b * x^2 + c * x + d */
+CO_INLINE co_floats co_floats_quartic(co_floats x, float a, float b, float c, float d) {
+  return co_floats_mul_add(co_floats_mul_add(co_floats_mul_add(x + a, x, b), x, c), x, d);
+}
+
+/* tanh(x / n) / n, for a constant n that is folded into the coefficients: with 2, it is the sigmoid less 1/2.
+ * It is a minimax quotient of polynomials, within 5e-7 of tanh. Beyond 9, tanh rounds to 1. */
+CO_INLINE co_floats co_floats_tanh(co_floats x, float n) {
+  const float n2 = n * n, n4 = n2 * n2, n6 = n4 * n2, n8 = n4 * n4;
   const co_floats square = x * x;
-  co_floats above = co_floats_mul_add(co_floats_of(1.34198249e-08f), square, 2.06612647e-05f);
-  co_floats below = co_floats_mul_add(co_floats_of(7.80473059e-07f), square, 0.000329103858f);
-  above = co_floats_mul_add(above, square, 0.0034989962f);
-  below = co_floats_mul_add(below, square, 0.0258902068f);
-  above = co_floats_mul_add(above, square, 0.133839804f);
-  below = co_floats_mul_add(below, square, 0.467173019f);
-  above = co_floats_mul_add(above, square, 1.0f);
-  below = co_floats_mul_add(below, square, 1.0f);
-  return co_floats_or_sign(co_floats_divide(above * x, below), x, square, 81.0f);
+  const co_floats above =
+      co_floats_quartic(square, 1539.60762f * n2, 260733.372f * n4, 9973289.89f * n6, 74516620.6f * n8);
+  const co_floats below =
+      co_floats_quartic(square, 421.672285f * n2, 33172.4542f * n4, 598576.74f * n6, 1281274.21f * n8);
+  const co_floats quotient = co_floats_divide(above * x * (0.0171944755f / n2), below);
+  return co_floats_or_limit(quotient, square, 81 * n2, 1 / n, x);
 }
 
 #endif

@@ -45,11 +45,9 @@ static inline void co_project_f32(const co_projection* self, const float* x, con
 CO_OUTLINE void co_activate_f32(co_activation activation, float* x, int32_t count) {
   const float* const end = x + count;
   if (activation == CO_ACT_TANH) {
-    for (; x != end; x += CO_FLOATS) co_floats_store(x, co_floats_tanh(co_floats_load(x)));
+    for (; x != end; x += CO_FLOATS) co_floats_store(x, co_floats_tanh(co_floats_load(x), 1));
   } else if (activation == CO_ACT_SIGMOID) {
-    const co_floats half = co_floats_of(0.5f);
-    for (; x != end; x += CO_FLOATS)
-      co_floats_store(x, co_floats_mul_add(co_floats_tanh(co_floats_load(x) * half), half, 0.5f));
+    for (; x != end; x += CO_FLOATS) co_floats_store(x, co_floats_tanh(co_floats_load(x), 2) + 0.5f);
   } else if (activation == CO_ACT_RELU) {
     for (; x != end; x += CO_FLOATS) co_floats_store(x, co_floats_clamp(co_floats_load(x), 0, INFINITY));
   } else if (activation != CO_ACT_LINEAR) {

@@ -11,6 +11,25 @@
 
 namespace circleopt {
 
+// Declines unless the variable is the state of one operator alone, and starts from zero.
+void require_private_state(const Tensor& variable);
+
+// The variable tensors of the operator that a rule replaces.
+class KeptStates {
+ public:
+  KeptStates(Rewriter& rewriter, const std::vector<Tensor*>& variables);
+
+  // What the last call left in a variable. Null stands for zeros.
+  Tensor* initial(size_t index) const { return initial_[index]; }
+  // Leaves `value` for the next call.
+  void keep(size_t index, Tensor* value);
+
+ private:
+  Rewriter& rewriter_;
+  std::vector<Tensor*> handles_;  // empty if the target has no variables
+  std::vector<Tensor*> initial_;
+};
+
 // The replacement is a layer that does not keeps_state().
 Outcome move_state_out(Rewriter& rewriter, RecurrentLayer layer);
 

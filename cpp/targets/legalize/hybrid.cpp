@@ -162,11 +162,8 @@ Op* with_row_scales(const Op& op, Rewriter& rewriter) {
 
 Outcome widen_weights(const Op& op, Rewriter& rewriter, Substitutes& substitutes) {
   std::vector<Tensor*> operands = op.inputs();
-  int64_t bytes = 0;
-  for (const Tensor* operand : operands) bytes += is_integer_weights(operand) ? float_bytes(*operand) : 0;
-  require(bytes > 0, "its weights are not an INT8 or INT4 constant");
-  const bool saves_memory = rewriter.context.options[kOptimizeFor] == Goal::kMemory;
-  const bool fits_arena = bytes <= (saves_memory ? kMaxWidenedBytesForMemory : kMaxWidenedBytes);
+  require(std::ranges::any_of(operands, is_integer_weights), "its weights are not an INT8 or INT4 constant");
+  const bool fits_arena = widens_in_arena(op, rewriter.context);
 
   int64_t stored_bytes = 0;
   for (Tensor*& operand : operands) {
@@ -210,6 +207,12 @@ bool is_hybrid(const Op& op) {
   const Tensor* weights = op.input(op.code == UNIDIRECTIONAL_SEQUENCE_LSTM ? 2 : 1);
   return std::count(std::begin(kLayers), std::end(kLayers), op.code) && op.output() && weights &&
          op.output()->type == TensorType::FLOAT32 && weights->type != TensorType::FLOAT32;
+}
+
+bool widens_in_arena(const Op& op, const Context& context) {
+  int64_t bytes = 0;
+  for (const Tensor* operand : op.inputs()) bytes += is_integer_weights(operand) ? float_bytes(*operand) : 0;
+  return bytes <= (context.options[kOptimizeFor] == Goal::kMemory ? kMaxWidenedBytesForMemory : kMaxWidenedBytes);
 }
 
 std::vector<Rule> hybrid_rules() {

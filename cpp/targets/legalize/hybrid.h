@@ -11,6 +11,9 @@ bool is_hybrid(const Op& op);
 Tensor* widened_at_run_time(Rewriter& rewriter, Tensor* weights);
 Tensor* stored_as_float(Rewriter& rewriter, Tensor* weights);
 
+// Whether a float copy of its weights is small enough to be made in the arena at each call.
+bool widens_in_arena(const Op& op, const Context& context);
+
 // They fire only on hybrid operators that the context's target cannot run.
 std::vector<Rule> hybrid_rules();
 

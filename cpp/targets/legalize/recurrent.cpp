@@ -3,11 +3,13 @@
 #include "analysis/loop.h"
 #include "ir/verify.h"
 #include "passes/control_flow/scan_lists.h"
+#include "passes/recurrent/unroll_unidirseqlstm.h"
 #include "passes/shared_passes.h"
 #include "passes/simplify/folding.h"
 #include "recurrent/lower/circle_gru.h"
 #include "recurrent/lower/lowering.h"
 #include "recurrent/lower/optimize_for.h"
+#include "targets/legalize/hybrid.h"
 #include "targets/legalize/rules.h"
 
 namespace circleopt {
@@ -54,9 +56,7 @@ void lower_layers_as_asked(Legalizer& legalizer) {
   }
 }
 
-}  // namespace
-
-void lower_recurrent_layers(Legalizer& legalizer) {
+void lower_layers(Legalizer& legalizer) {
   const auto is_illegal_gru = [&](const Op& op) { return op.code == GRU && !legalizer.target.runs(op); };
   if (!legalizer.ops_where(is_illegal_gru).empty())
     legalizer.run_rules(legalizer.target.has_kernel(GRU) ? gru_chain_rules : gru_unchain_rules);
@@ -65,6 +65,27 @@ void lower_recurrent_layers(Legalizer& legalizer) {
   if (!legalizer.context.requested_target) return lower_layers_as_asked(legalizer);
   legalizer.run_rules([&] { return layer_lowering_rules(legalizer.target.layer_forms); });
   if (!legalizer.ops_where(is_layer).empty()) refuse_only(legalizer, is_layer);
+}
+
+// TFLite's LSTM operator, where the target lacks it or this variant of it.
+void replace_stateful_operators(Legalizer& legalizer) {
+  const Target& target = legalizer.target;
+  const auto is_illegal = [&](const Op& op) { return op.code == UNIDIRECTIONAL_SEQUENCE_LSTM && !target.runs(op); };
+  if (legalizer.ops_where(is_illegal).empty()) return;
+  legalizer.run({.name = kLoweringName, .rules = hybrid_rules}, [&](const Op& op) {
+    return is_illegal(op) && target.has_kernel(op.code) && widens_in_arena(op, legalizer.context);
+  });
+  // Under that pass's name, the report and verification know that the state is lost.
+  const std::string name = target.has_kernel(VAR_HANDLE) ? kLoweringName : "unroll_unidirseqlstm";
+  legalizer.run({.name = name, .rules = [] { return std::vector{algebra::unroll_lstm_keeping_state_rule()}; }},
+                is_illegal);
+}
+
+}  // namespace
+
+void lower_recurrent_layers(Legalizer& legalizer) {
+  lower_layers(legalizer);
+  replace_stateful_operators(legalizer);
 }
 
 void read_composites(Legalizer& legalizer) {

@@ -43,22 +43,22 @@ def missing_tools() -> str | None:
 
 
 class Board:
-    """An emulated core. Objects, programs and the files of board.h go to `folder`. `flags` go to the compiler."""
+    """An emulated core. Objects, programs and the files of board.h go to `folder`."""
 
-    def __init__(self, core: str, folder: Path, flags: Sequence[str] = ()) -> None:
+    def __init__(self, core: str, folder: Path) -> None:
         if problem := missing_tools():
             raise Error(problem)
         self.folder = folder.resolve()
         self._machine = _MACHINES[core]
         self._compiler = [_COMPILER, f"-mcpu={core}", "-mthumb", "-mfloat-abi=hard", "-O2"]
-        self._compiler += ["-ffunction-sections", "-fdata-sections", *flags]
+        self._compiler += ["-ffunction-sections", "-fdata-sections"]
 
-    def compile(self, sources: Iterable[Path]) -> list[Path]:
-        """An object for each C file. The files may include board.h."""
+    def compile(self, sources: Iterable[Path], flags: Sequence[str | Path] = ()) -> list[Path]:
+        """An object for each C file. The files may include board.h. `flags` go to the compiler."""
         objects = []
         for source in sources:
             target = Path(tempfile.mkdtemp(dir=self.folder), "code.o")
-            self._call(*self._compiler, f"-I{_HERE}", "-c", source.resolve(), "-o", target)
+            self._call(*self._compiler, *flags, f"-I{_HERE}", "-c", source.resolve(), "-o", target)
             objects.append(target)
         return objects
 

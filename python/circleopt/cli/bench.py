@@ -4,8 +4,12 @@ Each model runs in circleopt's interpreter, and a TFLite model also on LiteRT (w
 installed. A model with layers that our delegate may take gets a row for that too. A time is the median over rounds in
 which the runs take turns. Speed is relative to the first row.
 
-example:
+With --core, it counts the instructions of generated C under QEMU instead, and gives its flash and RAM. A and B are then
+models, which are compiled as they are, or folders that `circleopt compile` wrote. Instructions are not cycles.
+
+examples:
   circleopt bench kws.tflite kws.circle
+  circleopt bench --core cortex-m4 kws.tflite firmware/kws
 """
 
 import statistics
@@ -13,6 +17,7 @@ from argparse import Namespace
 from functools import partial
 from typing import Any
 
+from .._board.emulator import CORES
 from .._core import Error, Model, load, printable, read_contents
 from .._model.arrays import Array
 from .._run.generation import generate_samples
@@ -21,11 +26,13 @@ from .._run.runtimes import INTERPRETER, RUNTIMES, Runtime, find_runtime, in_thi
 from .._run.samples import iterate_samples
 from .._run.timing import time_by_operator, time_side_by_side
 from .._support.table import table
+from .bench_core import count_instructions
 from .parser import Parser, at_least
 from .terminal import print_json, print_lines, warn
 
 _MAXIMUM_PROFILES = 25
 _LONGEST_SECONDS = 3600
+_TIMING_DEFAULTS = {"samples": None, "seed": 0, "signature": None, "runtime": None, "threads": 1, "seconds": 1.0}
 _DELEGATED = ("STABLEHLO_COMPOSITE", "UNIDIRECTIONAL_SEQUENCE_LSTM")
 
 
@@ -38,10 +45,15 @@ def add_arguments(parser: Parser) -> None:
     add("--runtime", choices=list(RUNTIMES), help="use this runtime alone; here litert has its default delegate")
     add("--threads", type=at_least(1), default=1, metavar="N", help="cores that a run may use (default: 1)")
     add("--seconds", type=float, default=1.0, metavar="X", help="time to spend on each row (default: 1)")
+    add("--core", choices=CORES, help="count instructions on this emulated core")
     parser.add_json()
 
 
 def run(args: Namespace) -> int:
+    if args.core:
+        if given := [name for name, default in _TIMING_DEFAULTS.items() if getattr(args, name) != default]:
+            raise Error(f"--{given[0]} is for timing, and does not go with --core")
+        return count_instructions(args)
     if not 0 < args.seconds <= _LONGEST_SECONDS:
         raise Error(f"--seconds must be above 0, and at most {_LONGEST_SECONDS}")
     models = [(path, load(path)) for path in (args.a, args.b) if path]

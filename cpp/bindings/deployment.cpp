@@ -10,7 +10,7 @@ namespace {
 
 std::optional<int64_t> known(int64_t size) { return size < 0 ? std::nullopt : std::optional(size); }
 
-py::dict describe(const RecurrentLayer& layer) {
+py::dict describe(const LayerSummary& layer) {
   return py::dict("kind"_a = layer.kind, "form"_a = layer.form, "operator"_a = Text(layer.op->describe()),
                   "steps"_a = known(layer.steps), "batch"_a = known(layer.batch), "inputs"_a = known(layer.inputs),
                   "units"_a = known(layer.units), "reason"_a = Text(layer.reason));
@@ -21,7 +21,7 @@ py::tuple survey(const Model& original) {
   const std::unique_ptr<Model> model = original.clone();
   infer_shapes(*model);
   py::list layers;
-  for (const RecurrentLayer& layer : find_recurrent_layers(*model)) layers.append(describe(layer));
+  for (const LayerSummary& layer : find_recurrent_layers(*model)) layers.append(describe(layer));
   py::dict targets;
   for (const Target* target : file_targets()) {
     py::list found;

@@ -17,6 +17,7 @@ constexpr int kStream = 5;  // on the inputs and outputs as the passes above lea
 // Stage kRecognize.
 constexpr int kFuseGru = 10;
 constexpr int kFuseLstm = 9;
+constexpr int kFuseRecurrent = 8;  // who names one of the two above gets its operator
 
 // Stage kUnroll.
 constexpr int kTensorLists = 10;  // a loop is unrolled once its lists are tensors

@@ -8,6 +8,8 @@ namespace circleopt {
 extern const RegisterPass kEliminateDeadSubgraph;
 extern const RegisterPass kFuseDilatedConv;
 extern const RegisterPass kFuseGru;
+extern const RegisterPass kFuseLstm;
+extern const RegisterPass kFuseRecurrent;
 extern const RegisterPass kFuseTimeDistributed;
 extern const RegisterPass kLowerTensorList;
 extern const RegisterPass kRemoveUnreadVariables;

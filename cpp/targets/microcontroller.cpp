@@ -17,7 +17,8 @@ using enum BuiltinOperator;
 
 void rewrite_illegal_operators(Legalizer& legalizer, const OpTest& loop_must_go) {
   // The steps of a loop that was no GRU as a whole may each be one, and a second run should not find them.
-  if (remove_loops(legalizer, loop_must_go) && legalizer.context.is_in_level(*kFuseGru)) legalizer.run(*kFuseGru);
+  if (remove_loops(legalizer, loop_must_go) && legalizer.context.is_in_level(*kFuseRecurrent))
+    legalizer.run(*kFuseRecurrent);
   lower_recurrent_layers(legalizer);
   legalizer.run_rules(hybrid_rules);
   legalizer.run_rules(quantized_rules);

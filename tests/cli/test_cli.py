@@ -368,7 +368,7 @@ def test_a_gru_is_fused_and_verified(cli):
 def test_a_declined_loop_is_always_shown_and_fails_strict(cli, folder, res):
     words = ["optimize", "--fuse_gru", res / "rnn/keras3_relu.tflite", "o.circle"]
     status, out, err = cli(*words, "--strict")
-    assert status == 1 and "RELU" in out and "1 loop declined" in err
+    assert status == 1 and "relu" in out and "1 loop declined" in err
     assert not (folder / "o.circle").exists()
     status, out, _ = cli(*words)
     assert status == 0 and "RELU" in out

@@ -76,13 +76,13 @@ def test_lowered_lists_run_on_stock_litert(name):
 @pytest.mark.parametrize(
     ("name", "flag", "reason"),
     [
-        ("keras3_relu", "fuse_gru", "the candidate's activation is RELU, and Circle's GRU has tanh"),
-        ("keras3_hard_sigmoid", "fuse_gru", "the update gate's activation is RELU6"),
+        ("keras3_relu", "fuse_gru", "its candidate uses relu, and that of Circle's GRU tanh"),
+        ("keras3_hard_sigmoid", "fuse_gru", "its gates use hard_sigmoid (Keras 3)"),
         ("keras3_reset_before", "fuse_gru", "reset_after=False"),
-        ("tfkeras_masked", "fuse_gru", "it masks its steps"),
-        ("keras3_dynamic_range", "fuse_gru", "INT8 weights"),
+        ("tfkeras_masked", "fuse_gru", "it has a mask"),
+        ("keras3_dynamic_range", "fuse_gru", "its weights are INT8"),
         ("keras3_lstm", "fuse_gru", "--fuse_lstm"),
-        ("keras3_last", "fuse_lstm", "an LSTM has two"),
+        ("keras3_last", "fuse_lstm", "it is a GRU, not an LSTM"),
         ("keras3_lstm_any_batch", "fuse_lstm", "--dynamic_batch_to_single_batch"),
         ("keras3_any_length", "unroll_while", "--input_shape"),
     ],

@@ -197,14 +197,14 @@ def test_gates_that_are_projected_from_other_steps_are_declined(change):
     assert_same(run(fused, gru.sample()), run_litert(model, gru.sample()))
 
 
-def test_a_broadcast_state_is_declined():
+def test_a_state_of_one_row_is_broadcast():
     gru = Gru(write="none")
     model = gru.model()
     loop = model.main.operators[-1]
     loop.set_input(1, model.main.builder(before=loop).slice(loop.inputs[1], 0, 0, 1))
-    result = fuse(model)
-    assert not counts(result.model)["GRU"]
-    assert len(result.report.declined_loops) == 1
+    fused, (x, h) = fuse(model).model, gru.sample()
+    assert counts(fused)["GRU"] == 1
+    assert_same(run(fused, [x, h]), gru.expected(x, h[:1]))
 
 
 @pytest.mark.parametrize("seed", range(150))

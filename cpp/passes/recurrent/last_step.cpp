@@ -1,6 +1,7 @@
 #include "passes/recurrent/last_step.h"
 
 #include "ir/constants.h"
+#include "ops/recurrent/layer.h"
 #include "ops/tensor/slicing.h"
 #include "passes/layout/layout.h"
 
@@ -10,20 +11,21 @@ namespace {
 using enum BuiltinOperator;
 using Axis = std::optional<size_t>;
 
-// The axis of which `pick` takes only the last entry, if it takes all of the others.
-Axis picked_axis(const Op& pick) {
+// The axis of which `pick` takes only the last entry, or only the first, if it takes all of the others.
+Axis picked_axis(const Op& pick, bool first) {
   const Shape& shape = pick.input(0)->shape;
+  const auto wanted = [&](size_t axis) { return first ? 0 : shape[axis] - 1; };
   if (pick.code == GATHER) {
     const size_t axis = normalize_axis(pick.int_option("axis"), shape.size());
-    const bool is_last = constant_ints(pick.input(1)) == std::vector{shape[axis] - 1};
-    return is_last && pick.int_option("batch_dims") == 0 ? Axis(axis) : std::nullopt;
+    const bool is_wanted = constant_ints(pick.input(1)) == std::vector{wanted(axis)};
+    return is_wanted && pick.int_option("batch_dims") == 0 ? Axis(axis) : std::nullopt;
   }
   const std::optional<Slicing> slicing = slicing_of(pick);
   Axis found;
   for (size_t axis = 0; slicing && axis < shape.size(); ++axis) {
     const AxisSlice& taken = slicing->axes[axis];
     if (taken.takes_all(shape[axis])) continue;
-    if (found || taken.size != 1 || taken.begin != shape[axis] - 1) return std::nullopt;
+    if (found || taken.size != 1 || taken.begin != wanted(axis)) return std::nullopt;
     found = axis;
   }
   return found;
@@ -38,27 +40,37 @@ Axis axis_before(const Op& move, size_t axis) {
   return std::nullopt;
 }
 
-Outcome keep_last_step(const Match& match, Rewriter& rewriter) {
-  const Op& pick = match.root();
+// The step of `sequence` that is computed last, if that is its first or its last along `time`, as asked. Else null.
+Tensor* final_state_of(Rewriter& rewriter, const Tensor* sequence, size_t time, bool first) {
+  const Op* op = sequence->producer();
+  if (is_recurrent_layer(*op)) {
+    const RecurrentLayer layer = RecurrentLayer::of(*op);
+    const bool ends_in_state = !layer.mask || (layer.cell.mask == CO_MASK_REPEAT && !layer.initial_state);
+    const bool fits = sequence == layer.sequence && time == layer.time_axis() && first == layer.cell.backward;
+    return fits && ends_in_state && !layer.is_integer() ? layer.final_state : nullptr;
+  }
+  if (op->code != GRU || time != 0 || first || !op->int_option("return_sequences")) return nullptr;
+  for (const Tensor* operand : op->inputs())
+    if (operand && operand->is_variable) return nullptr;  // it may have changed by the time of the pick
+  return rewriter.copy(*op, op->inputs(), {{"return_sequences", false}})->output();
+}
+
+Outcome keep_final_step(const Op& pick, Rewriter& rewriter, bool first) {
   const auto is_plain = [](const Tensor* x) {
     return x->producer() && x->producer()->is_checked && x->has_one_use() && x->has_static_shape() &&
            element_count(x->shape) > 0;
   };
   std::vector<std::pair<const Op*, size_t>> moves;  // from the last, each with the time axis of its result
   const Tensor* x = pick.input(0);
-  Axis time = is_plain(x) && pick.output()->has_static_shape() ? picked_axis(pick) : std::nullopt;
+  Axis time = is_plain(x) && pick.output()->has_static_shape() ? picked_axis(pick, first) : std::nullopt;
   while (time && (layout::is_reshape(x->producer()) || layout::order_of(x->producer()))) {
     const Op& move = *x->producer();
     moves.emplace_back(&move, *time);
     x = move.input(0);
     time = is_plain(x) ? axis_before(move, *time) : std::nullopt;
   }
-  const Op* gru = x->producer();
-  if (time != Axis(0) || gru->code != GRU || !gru->int_option("return_sequences")) return skip();
-  for (const Tensor* operand : gru->inputs())
-    if (operand && operand->is_variable) return skip();  // it may have changed by the time of the pick
-
-  Tensor* last = rewriter.copy(*gru, gru->inputs(), {{"return_sequences", false}})->output();
+  Tensor* last = time ? final_state_of(rewriter, x, *time, first) : nullptr;
+  if (!last) return skip();
   for (auto step = moves.rbegin(); step != moves.rend(); ++step) {
     const auto& [move, axis] = *step;
     const std::optional<layout::Order> order = layout::order_of(move);
@@ -67,11 +79,17 @@ Outcome keep_last_step(const Match& match, Rewriter& rewriter) {
     shape[(*order)[axis]] = 1;
     if (!layout::moves_no_data(shape, *order)) last = rewriter.transpose(rewriter.reshape(last, shape), *order);
   }
-  return Outcome(rewriter.reshape(last, pick.output()->shape)).saying("the GRU gives only its last state");
+  return Outcome(rewriter.reshape(last, pick.output()->shape)).saying("the layer gives only its last state");
 }
 
 }  // namespace
 
-Rule last_step_rule() { return {pattern::op_among({SLICE, STRIDED_SLICE, GATHER}), keep_last_step}; }
+Rule last_step_rule() {
+  const auto rewrite = [](const Match& match, Rewriter& rewriter) {
+    Outcome outcome = keep_final_step(match.root(), rewriter, /*first=*/false);
+    return outcome.kind == Outcome::Kind::kSkip ? keep_final_step(match.root(), rewriter, /*first=*/true) : outcome;
+  };
+  return {pattern::op_among({SLICE, STRIDED_SLICE, GATHER}), rewrite};
+}
 
 }  // namespace circleopt

@@ -1,4 +1,4 @@
-// A GRU of whose sequence only the last step is read, as by PyTorch's `output[:, -1]`, gives its last state instead.
+// A layer of whose sequence only the last step is read, as by PyTorch's `output[:, -1]`, gives its last state instead.
 #pragma once
 
 #include "rewrite/pass.h"

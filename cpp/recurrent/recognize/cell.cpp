@@ -1,282 +1,330 @@
+// Reads the gates of a cell, as cell.h shows. Only a GRU's candidate is more than an activation of an affine map:
+//
+//   tanh(W x + r * (U h))    =>    the reset gate r comes after the matmul
+//   tanh(W x + U (r * h))    =>    it comes before
 #include "recurrent/recognize/cell.h"
 
 #include <algorithm>
+#include <cmath>
+
+#include "ops/recurrent/layer.h"
+#include "recurrent/recognize/activation.h"
 #include "support/decline.h"
 
 namespace circleopt {
 namespace {
 
-constexpr char kNotGatedMix[] = "its new state is not z * state + (1 - z) * candidate";
+constexpr size_t kGruCandidate = 2;
 
-bool is(const Region& region, OpCode code) {
-  const Op* op = region.tensor->producer();
-  return op && op->is_checked && op->code == code;
-}
-
-Region argument(const Region& activation) { return activation.on(activation.tensor->producer()->input(0)); }
-
-// What computes a value that we could not look through, in a user's words.
-std::string describe(const Region& region) {
-  const Op* op = region.tensor->producer();
-  if (!op) return quote(region.tensor->name);
-  if (op->activation() != Activation::NONE) return text(op->activation());
-  if ((op->code == OpCode::FULLY_CONNECTED || op->code == OpCode::BATCH_MATMUL) && op->input(1)) {
-    const Tensor* weights = op->input(1);
-    if (weights->producer() && weights->producer()->code == OpCode::DEQUANTIZE && weights->producer()->input(0))
-      weights = weights->producer()->input(0);
-    if (weights->type != TensorType::FLOAT32) return text("a product with ", weights->type, " weights");
-    if (!weights->is_constant()) return "a product whose weights are not constant";
-  }
-  return op->name();
-}
-
-Floats negated(Floats values) {
-  for (float& value : values) value = -value;
-  return values;
-}
-
-// The sum of the terms on one source.
+// weights * source + bias.
 struct Linear {
   Region source;
   Matrix weights;
   Floats bias;
 };
 
-std::vector<Linear> by_source(const AffineMap& affine, std::string_view role) {
-  std::vector<Linear> sums;
-  for (const Term& term : affine.terms) {
-    if (!term.weights)
-      decline(role, " is not a product of float weights with the input and the state: it holds ",
-              describe(term.source));
-    Linear next{term.source, term.weights->scaled(term.scale), term.bias};
-    for (size_t i = 0; i < next.bias.size(); ++i) next.bias[i] *= term.scale[i];
-    const auto same =
-        std::find_if(sums.begin(), sums.end(), [&](const Linear& sum) { return sum.source == term.source; });
-    if (same == sums.end()) {
-      sums.push_back(std::move(next));
-      continue;
-    }
-    Floats values;
-    for (int64_t row = 0; row < next.weights.rows; ++row) {
-      same->bias[row] += next.bias[row];
-      for (int64_t k = 0; k < next.weights.columns; ++k)
-        values.push_back(same->weights.at(row, k) + next.weights.at(row, k));
-    }
-    same->weights = Matrix::of(std::move(values), next.weights.rows, next.weights.columns);
-  }
-  return sums;
+// A gate before its activation.
+struct Preactivation {
+  co_activation function;
+  AffineMap map;
+};
+
+// The two halves of `source`, if it is a concatenation of two values along the columns.
+std::vector<Region> halves_of(const Region& source) {
+  const Op* op = source.op();
+  if (!op || op->code != OpCode::CONCATENATION || op->inputs().size() != 2) return {};
+  const int64_t cut = op->input(0)->shape.back();
+  if (source.begin != 0 || cut <= 0 || cut >= source.width) return {};
+  const auto left = look_through_layout({source.tensor, 0, cut, source.rows});
+  const auto right = look_through_layout({source.tensor, cut, source.width - cut, source.rows});
+  return left && right ? std::vector{origin_of(*left), origin_of(*right)} : std::vector<Region>();
 }
 
-Floats plus(Floats a, const Floats& b) {
-  for (size_t i = 0; i < a.size(); ++i) a[i] += b[i];
-  return a;
+void accumulate(std::vector<Linear>& sums, Linear next) {
+  const auto same =
+      std::find_if(sums.begin(), sums.end(), [&](const Linear& sum) { return sum.source == next.source; });
+  if (same == sums.end()) return sums.push_back(std::move(next));
+  Floats values;
+  for (int64_t row = 0; row < next.weights.rows; ++row)
+    for (int64_t k = 0; k < next.weights.columns; ++k)
+      values.push_back(same->weights.at(row, k) + next.weights.at(row, k));
+  const double bytes_per_weight = same->weights.bytes_per_weight + next.weights.bytes_per_weight;
+  same->weights = Matrix::of(std::move(values), next.weights.rows, next.weights.columns);
+  same->weights.bytes_per_weight = bytes_per_weight;
+  same->bias = plus(std::move(same->bias), next.bias);
 }
 
-// Reads the gates of one cell, which must all see the same input and the same state.
-class GateReader {
+std::optional<Preactivation> find_preactivation(AffineTracer& tracer, const Region& gate) {
+  if (const std::optional<Activated> activated = as_activation(tracer, gate))
+    return Preactivation{activated->function, activated->with_gain(tracer.trace(activated->argument))};
+  AffineMap map = tracer.trace(gate);
+  return map.has_matmul() ? std::optional(Preactivation{CO_ACT_LINEAR, std::move(map)}) : std::nullopt;
+}
+
+class CellReader {
  public:
-  GateReader(Follower& follower, Tensor* state) : follower_(follower), state_(state) {}
+  CellReader(AffineTracer& tracer, const Skeleton& skeleton)
+      : tracer_(tracer), skeleton_(skeleton), cell_{standard_cell(skeleton.kind), skeleton} {}
 
-  Region input;
-
-  Gate linear(const AffineMap& affine, std::string_view role, bool sees_state) {
-    Gate gate;
-    gate.state_bias.assign(affine.constant.size(), 0);
-    for (Linear& part : by_source(affine, role)) {
-      if (state_ && part.source == Region::whole(state_)) {
-        gate.state_weights = part.weights;
-        gate.state_bias = std::move(part.bias);
-        continue;
-      }
-      if (!input.tensor) input = part.source;
-      if (part.source != input)
-        decline(role, " depends on more than one input and the state: on ", describe(part.source));
-      gate.input_weights = part.weights;
-      gate.input_bias = plus(part.bias, affine.constant);
-    }
-    require(gate.input_weights.rows, role, " does not depend on the input");
-    require(gate.state_weights.has_value() == sees_state, role,
-            sees_state ? " does not depend on the state" : " sees the state past the reset gate");
-    return gate;
-  }
-
-  // `complemented`: the cell uses 1 - sigmoid(a), which is sigmoid(-a).
-  Gate sigmoid(const Region& gate, std::string_view role, bool complemented = false) {
-    if (!is(gate, OpCode::LOGISTIC))
-      decline(role, "'s activation is ", describe(gate), ", and the fused operator has a sigmoid");
-    AffineMap affine = follower_.follow(argument(gate));
-    if (complemented) affine.multiply(Floats(gate.width, -1));
-    return linear(affine, role, state_ != nullptr);
+  Cell read() {
+    tracer_.restart({skeleton_.hidden, skeleton_.memory});
+    if (skeleton_.kind == CO_CELL_SIMPLE) cell_.gates = {candidate(skeleton_.gates[0], "the cell")};
+    if (skeleton_.kind == CO_CELL_GRU) read_gru();
+    if (skeleton_.kind == CO_CELL_LSTM) read_lstm();
+    cell_.descriptor.inputs = static_cast<int32_t>(cell_.input.width);
+    cell_.descriptor.units = static_cast<int32_t>(skeleton_.next_hidden.width);
+    return std::move(cell_);
   }
 
  private:
-  Follower& follower_;
-  Tensor* state_;
+  bool has_state() const { return skeleton_.hidden.tensor != nullptr; }
+
+  [[noreturn]] static void decline_activation(const Region& gate, std::string_view role) {
+    if (is_matmul(gate.op())) decline(role, " is ", describe(gate));
+    decline(role, "'s activation ends in ", describe(gate), ", and is not tanh, sigmoid, ReLU, a hard sigmoid or none");
+  }
+
+  Preactivation preactivation(const Region& gate, std::string_view role) {
+    std::optional<Preactivation> found = find_preactivation(tracer_, gate);
+    if (!found) decline_activation(gate, role);
+    return std::move(*found);
+  }
+
+  // The other factor, if `source` is the state times something.
+  std::optional<Region> factor_of_state(const Region& source) {
+    const auto product = has_state() ? tracer_.as_product(source) : std::nullopt;
+    if (!product || (product->first == skeleton_.hidden) == (product->second == skeleton_.hidden)) return std::nullopt;
+    return product->first == skeleton_.hidden ? product->second : product->first;
+  }
+
+  // The matmuls of `map`, summed by source. One of [x, h] becomes one of x and one of h.
+  std::vector<Linear> matmuls(const AffineMap& map, std::string_view role) {
+    const auto holds_state = [&](const Region& half) { return half == skeleton_.hidden || factor_of_state(half); };
+    std::vector<Linear> sums;
+    for (const Term& term : map.terms) {
+      if (!term.weights) decline(role, " is more than a sum of matmuls: it holds ", describe(term.source));
+      const Matrix weights = term.weights->scaled(term.scale);
+      Floats bias = times(term.bias, term.scale);
+      std::vector<Region> sources = halves_of(term.source);
+      if (std::none_of(sources.begin(), sources.end(), holds_state)) sources = {term.source};
+      int64_t column = 0;
+      for (const Region& source : sources) {
+        accumulate(sums, {source, weights.block(0, weights.rows, column, source.width), bias});
+        column += source.width;
+        bias.assign(bias.size(), 0);
+      }
+    }
+    return sums;
+  }
+
+  // `state` is what the gate's recurrent matmul reads. If that has no tensor, the gate must have no such matmul.
+  Gate gate_of(std::vector<Linear> parts, const Floats& constant, const Region& state, std::string_view role) {
+    Gate gate = {.input_weights = {}, .state_bias = Floats(constant.size(), 0)};
+    for (Linear& part : parts) {
+      if (part.source == state) {
+        gate.state_weights = std::move(part.weights);
+        gate.state_bias = std::move(part.bias);
+        continue;
+      }
+      require(part.source != skeleton_.hidden, role, " sees the state past the reset gate");
+      require(part.source != skeleton_.memory, role, " sees the cell state");
+      if (!cell_.input.tensor) cell_.input = part.source;
+      if (part.source != cell_.input)
+        decline(role, " reads more than the state and one input: both ", describe(cell_.input), " and ",
+                describe(part.source));
+      gate.input_weights = std::move(part.weights);
+      gate.input_bias = plus(std::move(part.bias), constant);
+    }
+    require(gate.input_weights.rows, role, " does not depend on the input");
+    require(gate.state_weights || !state.tensor, role, " does not depend on the state");
+    return gate;
+  }
+
+  Gate gate_of(const AffineMap& map, std::string_view role) {
+    for (const Term& term : map.terms)
+      require(term.source != skeleton_.memory, role, " sees the cell state through a peephole");
+    return gate_of(matmuls(map, role), map.constant, skeleton_.hidden, role);
+  }
+
+  Gate candidate(const Region& value, std::string_view role) {
+    const Preactivation found = preactivation(value, role);
+    cell_.descriptor.candidate_activation = found.function;
+    return gate_of(found.map, role);
+  }
+
+  Gate gate(const Preactivation& found, std::string_view role) {
+    require(!gate_function_ || *gate_function_ == found.function,
+            "its gates have different activations: ", name_of(gate_function_.value_or(found.function)), " and ",
+            name_of(found.function));
+    gate_function_ = cell_.descriptor.gate_activation = found.function;
+    return gate_of(found.map, role);
+  }
+
+  Gate gate(const Region& value, std::string_view role) { return gate(preactivation(value, role), role); }
+
+  void read_lstm() {
+    std::vector<Region> values = skeleton_.gates;
+    cell_.gates.resize(values.size());
+    cell_.gates[3] = gate(values[3], "the output gate");
+    if (values[1].tensor) cell_.gates[1] = gate(values[1], "the forget gate");
+    // Of the two factors, the input gate is the one with the activation of the other gates.
+    const std::optional<Preactivation> first = find_preactivation(tracer_, values[0]);
+    if (!first || first->function != gate_function_) std::swap(values[0], values[2]);
+    cell_.gates[0] = gate(values[0], "the input gate");
+    cell_.gates[2] = candidate(values[2], "the candidate");
+
+    cell_.descriptor.cell_clip = skeleton_.cell_clip;
+    cell_.descriptor.output_activation = CO_ACT_LINEAR;
+    if (skeleton_.activated_memory == skeleton_.next_memory) return;
+    const std::optional<Activated> output = as_activation(tracer_, skeleton_.activated_memory);
+    if (!output) decline_activation(skeleton_.activated_memory, "the output");
+    cell_.descriptor.output_activation = output->function;
+  }
+
+  void read_gru() {
+    Preactivation update = preactivation(skeleton_.gates[0], "the update gate");
+    if (skeleton_.is_complemented) {
+      require(is_sigmoid_like(update.function), "its update gate weighs the candidate, not the state, and 1 - ",
+              name_of(update.function), " is no activation");
+      update.map.multiply(Floats(update.map.constant.size(), -1));
+    }
+    cell_.gates = {gate(update, "the update gate"), std::nullopt, std::nullopt};
+
+    Preactivation found = preactivation(skeleton_.gates[1], "the candidate");
+    cell_.descriptor.candidate_activation = found.function;
+    std::vector<Term>& terms = found.map.terms;
+    const auto is_gated = [&](const Term& term) {
+      return !term.weights && (has_state() ? tracer_.as_product(term.source).has_value()
+                                           : as_scaled_activation(tracer_, term.source).has_value());
+    };
+    const auto gated = std::find_if(terms.begin(), terms.end(), is_gated);
+    cell_.descriptor.reset_after = gated != terms.end();
+    if (gated == terms.end()) return read_reset_before(found.map);
+    const Term term = *gated;
+    terms.erase(gated);
+    return has_state() ? read_reset_after(found.map, term) : read_folded_reset(found.map, term);
+  }
+
+  void read_reset_before(const AffineMap& map) {
+    std::vector<Linear> parts = matmuls(map, "the candidate");
+    Region reset_state;
+    for (const Linear& part : parts) {
+      const std::optional<Region> reset = factor_of_state(part.source);
+      if (!reset) continue;
+      reset_state = part.source;
+      cell_.gates[1] = gate(*reset, "the reset gate");
+    }
+    require(reset_state.tensor || !has_state(), "its candidate has no reset gate");
+    cell_.gates[kGruCandidate] = gate_of(std::move(parts), map.constant, reset_state, "the candidate");
+  }
+
+  // The candidate is `rest + gated`, and `gated` the product of the reset gate and a matmul of the state.
+  void read_reset_after(const AffineMap& rest, const Term& gated) {
+    const auto reads_only_state = [&](const AffineMap& map) {
+      const auto on_state = [&](const Term& term) { return term.weights && term.source == skeleton_.hidden; };
+      return !map.terms.empty() && std::all_of(map.terms.begin(), map.terms.end(), on_state);
+    };
+    auto [reset, other] = *tracer_.as_product(gated.source);
+    if (!reads_only_state(tracer_.trace(other))) std::swap(reset, other);
+    AffineMap recurrent = tracer_.trace(other);
+    require(reads_only_state(recurrent), "the reset gate does not multiply a matmul of the state alone");
+    recurrent.multiply(gated.scale);
+    cell_.gates[1] = gate(reset, "the reset gate");
+    Gate candidate = gate_of(matmuls(rest, "the candidate"), rest.constant, Region(), "the candidate");
+    Linear part = matmuls(recurrent, "the candidate")[0];
+    candidate.state_weights = std::move(part.weights);
+    candidate.state_bias = plus(std::move(part.bias), recurrent.constant);
+    cell_.gates[kGruCandidate] = std::move(candidate);
+  }
+
+  // The same, where the matmul of the state has become the scale of `gated`.
+  void read_folded_reset(const AffineMap& rest, const Term& gated) {
+    const Activated reset = *as_scaled_activation(tracer_, gated.source);
+    const size_t units = gated.scale.size();
+    cell_.gates[1] = gate({reset.function, reset.with_gain(tracer_.trace(reset.argument))}, "the reset gate");
+    const Floats constant = plus(times(gated.scale, Floats(units, reset.low)), rest.constant);
+    Gate candidate = gate_of(matmuls(rest, "the candidate"), constant, Region(), "the candidate");
+    candidate.state_bias = times(gated.scale, Floats(units, reset.range));
+    cell_.gates[kGruCandidate] = std::move(candidate);
+  }
+
+  AffineTracer& tracer_;
+  const Skeleton& skeleton_;
+  Cell cell_;
+  std::optional<co_activation> gate_function_;
 };
 
-// The argument of a GRU's tanh: input_part + reset * state_part.
-struct Candidate {
-  AffineMap input_part;
-  std::optional<Region> reset;
-  AffineMap state_part;
-};
-
-Candidate split_candidate(Follower& follower, const Region& tanh) {
-  Candidate candidate{follower.follow(argument(tanh)), std::nullopt, {{}, Floats(tanh.width, 0)}};
-  std::vector<Term>& terms = candidate.input_part.terms;
-  for (auto term = terms.begin(); term != terms.end(); ++term) {
-    if (term->weights) {
-      require(!follower.as_product(term->source) || terms.size() == 1,
-              "the reset gate is applied before the recurrent product (reset_after=False), and Circle's GRU applies it "
-              "after");
-      continue;
+// `folded` is `bias + weights * state`, up to the rounding of a converter's float arithmetic. An empty state is zeros.
+bool folds_to(const Floats& folded, const Floats& bias, const Matrix& weights, const Floats& state) {
+  for (size_t row = 0; row < folded.size(); ++row) {
+    double sum = bias[row];
+    double magnitude = std::fabs(sum);
+    for (size_t k = 0; k < state.size(); ++k) {
+      const double term = double{weights.at(row, k)} * state[k];
+      sum += term;
+      magnitude += std::fabs(term);
     }
-    if (is(term->source, OpCode::LOGISTIC)) {
-      candidate.reset = term->source;
-      candidate.state_part.constant = term->scale;
-    } else if (const auto product = follower.as_product(term->source)) {
-      AffineMap gate = follower.follow(product->first), gated = follower.follow(product->second);
-      if (!gate.as_plain_region() || (gated.as_plain_region() && is(*gated.as_plain_region(), OpCode::LOGISTIC)))
-        std::swap(gate, gated);
-      require(gate.as_plain_region(), "the reset gate is not a sigmoid");
-      candidate.reset = *gate.as_plain_region();
-      candidate.state_part = std::move(gated);
-      candidate.state_part.multiply(term->scale);
-    } else {
-      continue;
-    }
-    terms.erase(term);
-    break;
+    if (!(std::fabs(sum - folded[row]) <= 1e-6 * std::max(magnitude, 1.0))) return false;
   }
-  return candidate;
-}
-
-// The factor by which `factor` alone is multiplied.
-std::optional<size_t> partner_of(const Polynomial& polynomial, size_t factor) {
-  for (const auto& monomial : polynomial)
-    if (const auto& pair = monomial.first; pair.size() == 2 && (pair[0] == factor) != (pair[1] == factor))
-      return pair[0] == factor ? pair[1] : pair[0];
-  return std::nullopt;
-}
-
-Polynomial polynomial(std::initializer_list<std::pair<std::vector<size_t>, Floats>> monomials) {
-  Polynomial out;
-  for (auto monomial : monomials) {
-    std::sort(monomial.first.begin(), monomial.first.end());
-    if (monomial.second != Floats(monomial.second.size(), 0)) out.insert(monomial);
-  }
-  return out;
-}
-
-GruCell read_gates(Follower& follower, Tensor* next, Tensor* state, const Region& tanh, Candidate candidate) {
-  constexpr size_t n = 0, h = 1;
-  std::vector<Region> factors = {tanh, state ? Region::whole(state) : Region()};
-  const Polynomial mix = follower.expand(Region::whole(next), factors);
-  const std::optional<size_t> partner = partner_of(mix, n);
-  require(partner && *partner != h && next->shape.back() == tanh.width, kNotGatedMix);
-  const size_t z = *partner;
-  const Floats one(tanh.width, 1), minus_one(tanh.width, -1);
-
-  GruCell cell{.state = state};
-  const bool complemented = !mix.contains({n});
-  const auto folded = mix.find(complemented ? std::vector<size_t>() : std::vector{z});
-  if (!state) cell.folded_state = folded == mix.end() ? Floats(tanh.width, 0) : folded->second;
-  const Floats& h0 = cell.folded_state;
-  const Polynomial expected = state ? (complemented ? polynomial({{{h}, one}, {{z, h}, minus_one}, {{z, n}, one}})
-                                                    : polynomial({{{z, h}, one}, {{n}, one}, {{z, n}, minus_one}}))
-                                    : (complemented ? polynomial({{{}, h0}, {{z}, negated(h0)}, {{z, n}, one}})
-                                                    : polynomial({{{z}, h0}, {{n}, one}, {{z, n}, minus_one}}));
-  require(mix == expected, kNotGatedMix);
-
-  GateReader reader(follower, state);
-  cell.update = reader.sigmoid(factors[z], "the update gate", complemented);
-  if (candidate.reset) cell.reset = reader.sigmoid(*candidate.reset, "the reset gate");
-  cell.candidate = reader.linear(candidate.input_part, "the candidate", /*sees_state=*/false);
-  cell.candidate.state_bias = candidate.state_part.constant;
-  if (state) {
-    const std::vector<Linear> gated = by_source(candidate.state_part, "what the reset gate multiplies");
-    require(cell.reset && gated.size() == 1 && gated[0].source == Region::whole(state),
-            "the reset gate does not multiply a product with the state alone");
-    cell.candidate.state_weights = gated[0].weights;
-    cell.candidate.state_bias = plus(cell.candidate.state_bias, gated[0].bias);
-  } else {
-    require(candidate.state_part.terms.empty(), "the reset gate does not multiply a product with the state alone");
-  }
-  cell.input = reader.input;
-  return cell;
+  return true;
 }
 
 }  // namespace
 
-Floats Gate::bias() const { return plus(input_bias, state_bias); }
-
-GruCell read_gru(Follower& follower, Tensor* next, Tensor* state) {
-  if (state->type != TensorType::FLOAT32) decline("its state is ", state->type, ", and Circle's GRU is FLOAT32");
-  require(state->rank() && same_rows(*state, *next), "its state changes its shape from step to step");
-  follower.restart(state);
-  std::vector<Region> factors = {Region::whole(state)};
-  const Polynomial mix = follower.expand(Region::whole(next), factors);
-  if (mix.size() == 1 && mix.begin()->first.size() == 1)
-    decline("its new state is the result of ", describe(factors[mix.begin()->first[0]]),
-            ", and a GRU's is a gated mix");
-  const std::optional<size_t> z = partner_of(mix, 0);
-  require(z && factors.size() == 3, kNotGatedMix);
-  if (!is(factors[*z], OpCode::LOGISTIC))
-    decline("the update gate's activation is ", describe(factors[*z]), ", and Circle's GRU has a sigmoid");
-  const Region tanh = factors[3 - *z];
-  if (!is(tanh, OpCode::TANH)) decline("the candidate's activation is ", describe(tanh), ", and Circle's GRU has tanh");
-  return read_gates(follower, next, state, tanh, split_candidate(follower, tanh));
+bool Cell::is_complete() const {
+  return std::all_of(gates.begin(), gates.end(), [](const auto& gate) { return gate && gate->state_weights; });
 }
 
-GruCell read_gru_around(Follower& follower, Tensor* next, const Op& tanh) {
-  require(next->rank() && tanh.output()->rank() && next->type == TensorType::FLOAT32, kNotGatedMix);
-  const Region region = Region::whole(tanh.output());
-  follower.restart();
-  const auto gated = by_source(split_candidate(follower, region).state_part, "what the reset gate multiplies");
-  Tensor* state = gated.empty() ? nullptr : gated[0].source.tensor;
-  require(!state || (state->rank() && state->shape.back() == region.width), "its state is not as wide as its result");
-  follower.restart(state);
-  return read_gates(follower, next, state, region, split_candidate(follower, region));
+std::vector<Matrix> Cell::input_weights() const {
+  std::vector<Matrix> blocks;
+  for (const std::optional<Gate>& gate : gates) blocks.push_back(gate->input_weights);
+  return blocks;
 }
 
-LstmCell read_lstm(Follower& follower, Tensor* next_output, Tensor* output, Tensor* next_cell, Tensor* cell) {
-  for (const Tensor* state : {output, cell, next_output, next_cell})
-    require(state->type == TensorType::FLOAT32 && state->rank() && same_rows(*state, *cell),
-            "its two states are not FLOAT32 of one shape");
-  follower.restart(output);
-  std::vector<Region> factors = {Region::whole(cell)};
-  // The product of a sigmoid and something else, in that order.
-  const auto gated = [&](const std::vector<size_t>& pair) {
-    return is(factors[pair[1]], OpCode::LOGISTIC) ? std::pair(pair[1], pair[0]) : std::pair(pair[0], pair[1]);
-  };
-  const auto is_plain_pair = [&](const auto& monomial) {
-    return monomial.first.size() == 2 && monomial.second == Floats(monomial.second.size(), 1);
-  };
+std::vector<Matrix> Cell::state_weights() const {
+  std::vector<Matrix> blocks;
+  for (const std::optional<Gate>& gate : gates) blocks.push_back(*gate->state_weights);
+  return blocks;
+}
 
-  const Polynomial memory = follower.expand(Region::whole(next_cell), factors);
-  const std::optional<size_t> forget = partner_of(memory, 0);
-  require(forget && memory.size() == 2 && std::all_of(memory.begin(), memory.end(), is_plain_pair) &&
-              memory.rbegin()->first[0] != 0,
-          "its new cell state is not forget * cell + input * candidate");
-  const auto [in, candidate] = gated(memory.rbegin()->first);
-  const Polynomial shown = follower.expand(Region::whole(next_output), factors);
-  require(shown.size() == 1 && is_plain_pair(*shown.begin()),
-          "its new output is not a gate times tanh of the cell state");
-  const auto [out, squashed] = gated(shown.begin()->first);
-  for (size_t activation : {candidate, squashed})
-    if (!is(factors[activation], OpCode::TANH))
-      decline("its activation is ", describe(factors[activation]), ", and the fused LSTM has tanh");
-  require(follower.expand(argument(factors[squashed]), factors) == memory,
-          "its output is not computed from the new cell state");
+Cell read_cell(AffineTracer& tracer, const Skeleton& skeleton) { return CellReader(tracer, skeleton).read(); }
 
-  GateReader reader(follower, output);
-  LstmCell lstm;
-  lstm.in = reader.sigmoid(factors[in], "the input gate");
-  lstm.forget = reader.sigmoid(factors[*forget], "the forget gate");
-  lstm.out = reader.sigmoid(factors[out], "the output gate");
-  lstm.candidate = reader.linear(follower.follow(argument(factors[candidate])), "the candidate", /*sees_state=*/true);
-  lstm.input = reader.input;
-  return lstm;
+std::vector<Region> possible_hidden_states(AffineTracer& tracer, const Skeleton& skeleton) {
+  tracer.restart({skeleton.memory});
+  const std::optional<Preactivation> gate = find_preactivation(tracer, skeleton.gates.back());
+  if (!gate) return {};
+  std::vector<Region> found;
+  for (const Term& term : gate->map.terms) {
+    if (!term.weights) continue;
+    std::vector<Region> sources = gate->map.terms.size() == 1 ? halves_of(term.source) : std::vector{term.source};
+    for (Region& source : sources)
+      if (source.width == skeleton.next_hidden.width) found.push_back(std::move(source));
+  }
+  return found;
+}
+
+bool is_same_layer(const Cell& first, const Cell& next) {
+  co_recurrent_cell descriptor = first.descriptor;
+  const bool is_gru = descriptor.kind == CO_CELL_GRU;
+  // The hidden state of any other folded cell shows only in its biases, so it is recognized only if it is zeros.
+  Floats state = is_gru ? first.skeleton.folded_state : Floats();
+  if (all_are(state, 0)) state.clear();
+  // A reset gate that multiplied zeros is gone, wherever it was.
+  if (is_gru && !first.gates[1] && state.empty()) descriptor.reset_after = next.descriptor.reset_after;
+  if (!same_step(descriptor, next.descriptor) || (is_gru && !descriptor.reset_after && !state.empty())) return false;
+
+  for (size_t i = 0; i < next.gates.size(); ++i) {
+    if (!first.gates[i]) continue;
+    const Gate& a = *first.gates[i];
+    const Gate& b = *next.gates[i];
+    if (a.input_weights != b.input_weights || (a.state_weights && *a.state_weights != *b.state_weights)) return false;
+    const bool same_biases = is_gru && descriptor.reset_after && i == kGruCandidate
+                                 ? folds_to(a.input_bias, b.input_bias, *b.state_weights, {}) &&
+                                       folds_to(a.state_bias, b.state_bias, *b.state_weights, state)
+                                 : folds_to(a.bias(), b.bias(), *b.state_weights, state);
+    if (!same_biases) return false;
+  }
+  return true;
 }
 
 }  // namespace circleopt

@@ -1,40 +1,44 @@
-// What a cell computes: the skeleton of a GRU or an LSTM, with each gate's weights read off its affine map.
+// One step of a recurrent layer: a skeleton (skeleton.h), with each gate's activation and weights read off its affine
+// map. All cells share this code, and differ only in their list of gates.
+//
+//   x -> FULLY_CONNECTED(W, bw) -+
+//                                +-> ADD -> LOGISTIC -> z    =>    the gate z: sigmoid, W, bw, U, bu
+//   h -> FULLY_CONNECTED(U, bu) -+
 #pragma once
 
-#include "recurrent/recognize/affine.h"
+#include "recurrent/recognize/skeleton.h"
 
 namespace circleopt {
 
 // input_weights * x + input_bias, and state_weights * h + state_bias.
 struct Gate {
   Matrix input_weights;
-  std::optional<Matrix> state_weights;  // none where the converter folded a constant state away
-  Floats input_bias, state_bias;
+  std::optional<Matrix> state_weights = {};  // none in a folded step
+  Floats input_bias = {};
+  Floats state_bias = {};
 
-  Floats bias() const;  // their sum
-  bool operator==(const Gate&) const = default;
+  Floats bias() const { return plus(input_bias, state_bias); }
 };
 
-struct GruCell {
-  Region input;
-  Tensor* state = nullptr;  // null if it was a constant and is folded away
-  Floats folded_state;
-  Gate update, candidate;
-  std::optional<Gate> reset;  // none only in a folded step, where it multiplied zeros
+struct Cell {
+  co_recurrent_cell descriptor;  // forward, time-major and without a mask
+  Skeleton skeleton = {};
+  Region input = {};
+  // In the order of runtime/portable/recurrent_cell.h. Only a folded step lacks any.
+  std::vector<std::optional<Gate>> gates = {};
+
+  bool is_complete() const;  // no gate and no weights were folded away
+  std::vector<Matrix> input_weights() const;
+  std::vector<Matrix> state_weights() const;
 };
 
-struct LstmCell {
-  Region input;
-  Gate in, forget, candidate, out;
-};
+// Declines, with what is wrong with which gate, unless all gates see the same input and the skeleton's hidden state.
+Cell read_cell(AffineTracer& tracer, const Skeleton& skeleton);
 
-// These throw an Error that tells the user how the cell differs.
+// What a matmul of the skeleton's last gate reads and could be its hidden state.
+std::vector<Region> possible_hidden_states(AffineTracer& tracer, const Skeleton& skeleton);
 
-// The step that computes `next` from `state`.
-GruCell read_gru(Follower& follower, Tensor* next, Tensor* state);
-// The step that computes `next` with `tanh` as its candidate, from whatever state.
-GruCell read_gru_around(Follower& follower, Tensor* next, const Op& tanh);
-
-LstmCell read_lstm(Follower& follower, Tensor* next_output, Tensor* output, Tensor* next_cell, Tensor* cell);
+// `next` computes what `first` does. If `first` is folded, it does so on the constant state.
+bool is_same_layer(const Cell& first, const Cell& next);
 
 }  // namespace circleopt

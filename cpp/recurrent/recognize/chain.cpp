@@ -1,227 +1,258 @@
+// Follows unrolled steps, as chain.h describes. With a mask, the SELECTs after each step are its results:
+//
+//   x0, h0 -> cell -> SELECT(m0, ., h0) -> h1,  x1, h1 -> cell -> SELECT(m1, ., h1) -> h2    =>    x, m, h0 -> layer ->
+//   h2
 #include "recurrent/recognize/chain.h"
 
 #include <algorithm>
-#include <cmath>
-#include <unordered_set>
 
 #include "analysis/effects.h"
-#include "support/decline.h"
+#include "recurrent/recognize/flat_step.h"
+#include "recurrent/recognize/sequence.h"
 #include "support/limits.h"
 
 namespace circleopt {
 namespace {
 
-constexpr int kMixDepth = 5;  // operators between a step's tanh or old state and its new state
-constexpr size_t kMaxNeighbours = 32;
+bool is_whole(const Region& region) { return region.tensor && region == Region::whole(region.tensor); }
 
-bool mixes(const Op* op) {
-  using enum BuiltinOperator;
-  return op && op->is_checked && op->outputs().size() == 1 &&
-         (op->code == ADD || op->code == SUB || op->code == MUL || op->code == NEG || op->code == RESHAPE);
-}
-
-// The operators that are a few mixing operators away from `start`, nearest first.
-std::vector<Op*> neighbours(Op* start, bool forward) {
-  std::vector<Op*> found = {start};
-  const auto add = [&](Op* op) {
-    if (op && found.size() < kMaxNeighbours && !std::count(found.begin(), found.end(), op)) found.push_back(op);
-  };
-  for (size_t next = 0, depth = 0; depth < kMixDepth; ++depth) {
-    for (const size_t end = found.size(); next < end; ++next) {
-      const Op* op = found[next];
-      if (!mixes(op)) continue;
-      if (forward) {
-        for (const Use& use : op->output()->uses()) add(use.op);
-      } else {
-        for (const Tensor* input : op->inputs()) add(input ? input->producer() : nullptr);
-      }
-    }
+// The SELECTs that choose `value` where a mask is true.
+std::vector<std::pair<Tensor*, Masked>> selects_of(const Region& value) {
+  std::vector<std::pair<Tensor*, Masked>> found;
+  if (!is_whole(value)) return found;
+  for (const Op* op : consumers_of(value.tensor)) {
+    std::optional<Masked> masked = op->output() ? as_masked(Region::whole(op->output())) : std::nullopt;
+    if (masked && masked->value == value) found.emplace_back(op->output(), std::move(*masked));
   }
   return found;
 }
 
-// The step that ends at `end`. If there is none, `reason` says why, unless nothing there even looks like one.
-std::optional<GruCell> read_step(Follower& follower, Op* end, std::string& reason) {
-  if (!mixes(end) || end->code == OpCode::RESHAPE) return std::nullopt;
-  const std::vector<Op*> near = neighbours(end, /*forward=*/false);
-  const auto is_product = [](const Op* op) { return op->code == OpCode::MUL; };
-  if (std::none_of(near.begin(), near.end(), is_product)) return std::nullopt;
-  for (const Op* op : near) {
-    if (op->code != OpCode::TANH || !op->is_checked) continue;
-    try {
-      return read_gru_around(follower, end->output(), *op);
-    } catch (const Decline& error) {
-      if (reason.empty()) reason = error.what();
-    }
-  }
-  return std::nullopt;
+bool has_constant_row(Tensor* tensor, const Region& like, const Floats& row) {
+  if (all_are(row, 0)) return is_zero(tensor);
+  AffineTracer tracer(AtMatmul::kStop);
+  return tracer.constant_row(tensor, like) == row;
 }
-
-bool same_gate(const Gate& a, const Gate& b) {
-  return a.input_weights == b.input_weights && a.state_weights == b.state_weights && a.bias() == b.bias();
-}
-
-bool same_weights(const GruCell& a, const GruCell& b) {
-  return same_gate(a.update, b.update) && same_gate(*a.reset, *b.reset) && a.candidate == b.candidate;
-}
-
-// `folded` is `bias + weights * state`, up to the rounding of a converter's float arithmetic.
-bool folds_to(const Floats& folded, const Floats& bias, const Matrix& weights, const Floats& state) {
-  for (size_t row = 0; row < folded.size(); ++row) {
-    double sum = bias[row], magnitude = std::fabs(sum);
-    for (size_t k = 0; k < state.size(); ++k) {
-      const double term = state[k] == 0 ? 0 : double{weights.at(row, k)} * state[k];
-      sum += term;
-      magnitude += std::fabs(term);
-    }
-    if (!(std::fabs(sum - folded[row]) <= 1e-6 * std::max(magnitude, 1.0))) return false;
-  }
-  return true;
-}
-
-// `first` is `full` on a constant state.
-bool is_folding_of(const GruCell& first, const GruCell& full) {
-  const Floats& state = first.folded_state;
-  const auto gate_folds = [&](const Gate& folded, const Gate& gate) {
-    return folded.input_weights == gate.input_weights &&
-           folds_to(folded.bias(), gate.bias(), *gate.state_weights, state);
-  };
-  const Gate &a = first.candidate, &b = full.candidate;
-  return gate_folds(first.update, full.update) && (!first.reset || gate_folds(*first.reset, *full.reset)) &&
-         a.input_weights == b.input_weights && a.input_bias == b.input_bias &&
-         folds_to(a.state_bias, b.state_bias, *b.state_weights, state);
-}
-
-int64_t row_count(const Region& region) {
-  if (!region.rows.empty()) return static_cast<int64_t>(region.rows.size());
-  return element_count(region.tensor->shape, 0, region.tensor->rank() - 1);
-}
-
-class ChainFinder {
- public:
-  explicit ChainFinder(Op& end) : cursor_(&end), dependent_{&end}, inside_{&end} {}
-
-  std::optional<GruChain> find() {
-    std::string reason;
-    const std::optional<GruCell> first = read_step(follower_, cursor_, reason);
-    // Products and differences are on the way to a step's end, so only a sum counts as a near miss.
-    require(first || reason.empty() || cursor_->code != OpCode::ADD, reason);
-    if (!first) return std::nullopt;
-    chain_ = {*first, {first->input}, {cursor_->output()}};
-    while (extend()) poll_interrupt();
-    if (!chain_.cell.candidate.state_weights && !stand_alone()) return std::nullopt;
-    const auto is_outside = [&](const Use& use) { return !inside_.contains(use.op); };
-    for (const Op* op : inside_)
-      if (dependent_.contains(op) && op != chain_.states.back()->producer())
-        for (const Tensor* output : op->outputs())
-          chain_.needs_sequence |=
-              output->is_output() || std::any_of(output->uses().begin(), output->uses().end(), is_outside);
-    return chain_;
-  }
-
- private:
-  // A folded step that no other follows is a GRU whose recurrent weights do not matter. Without a reset gate it is any
-  // gated unit; and if more is added to it, it is only a part of a step.
-  bool stand_alone() {
-    GruCell& cell = chain_.cell;
-    const Tensor* state = chain_.states[0];
-    if (!cell.reset || (state->has_one_use() && state->uses()[0].op->code == OpCode::ADD)) return false;
-    const int64_t units = state->shape.back();
-    const Matrix zeros{Bytes::adopt(Floats(1)), 0, units, units, 0, 0};
-    cell.update.state_weights = cell.reset->state_weights = cell.candidate.state_weights = zeros;
-    return true;
-  }
-
-  bool extend() {
-    Tensor* state = chain_.states.back();
-    for (Op* end : neighbours(state->producer(), /*forward=*/true)) {
-      std::string reason;
-      std::optional<GruCell> step = end->output() == state ? std::nullopt : read_step(follower_, end, reason);
-      if (!step || step->state != state) continue;
-      const bool folded = !chain_.cell.candidate.state_weights;
-      if (!(folded ? is_folding_of(chain_.cell, *step) : same_weights(chain_.cell, *step))) continue;
-      if (row_count(step->input) != row_count(chain_.inputs[0])) continue;
-      const size_t hoisted = chain_.independent.size();
-      if (!advance_to(end) || dependent_.contains(step->input.tensor->producer())) {
-        chain_.independent.resize(hoisted);
-        return false;
-      }
-      if (folded) {
-        step->state = nullptr;
-        step->folded_state = chain_.cell.folded_state;
-        chain_.cell = *step;
-      }
-      chain_.inputs.push_back(step->input);
-      chain_.states.push_back(end->output());
-      inside_.insert(follower_.visited.begin(), follower_.visited.end());
-      return true;
-    }
-    return false;
-  }
-
-  // Operators that read or write state keep their order among themselves.
-  bool advance_to(const Op* end) {
-    while (cursor_ != end) {
-      if (!(cursor_ = cursor_->next())) return false;
-      const auto is_dependent = [&](const Tensor* input) { return input && dependent_.contains(input->producer()); };
-      const bool stateful = !is_pure(*cursor_);
-      if ((stateful && state_waits_) || std::any_of(cursor_->inputs().begin(), cursor_->inputs().end(), is_dependent)) {
-        dependent_.insert(cursor_);
-        state_waits_ |= stateful;
-      } else {
-        chain_.independent.push_back(cursor_);
-      }
-    }
-    return true;
-  }
-
-  Follower follower_{/*composes=*/false};
-  GruChain chain_;
-  Op* cursor_;
-  std::unordered_set<const Op*> dependent_, inside_;
-  bool state_waits_ = false;
-};
 
 }  // namespace
 
-std::optional<GruChain> find_gru_chain(Op& end) {
-  // Most operators are nowhere near a tanh, and that is quick to see.
-  const std::vector<Op*> near = neighbours(&end, /*forward=*/false);
-  if (std::none_of(near.begin(), near.end(), [](const Op* op) { return op->code == OpCode::TANH; }))
-    return std::nullopt;
-  return ChainFinder(end).find();
+Chain::Chain(Cell first) : cell_(std::move(first)) {
+  const Skeleton& skeleton = cell_.skeleton;
+  first_ = (skeleton.kind == CO_CELL_LSTM ? skeleton.next_memory : skeleton.next_hidden).tensor->producer();
+  cursor_ = first_;
+  dependent_ = {first_};
+  is_dependent_ = {first_};
 }
 
-Tensor* unpacked_sequence(const std::vector<Tensor*>& steps, bool& reversed) {
-  const Op* unpack = skip_reshapes(steps[0])->producer();
-  if (!unpack || unpack->code != OpCode::UNPACK || !unpack->is_checked || unpack->input(0)->rank() != 3 ||
-      normalize_axis(unpack->int_option("axis"), 3) != 0 || unpack->outputs().size() != steps.size())
-    return nullptr;
-  reversed = skip_reshapes(steps[0]) != unpack->output(0);
-  for (size_t i = 0; i < steps.size(); ++i)
-    if (skip_reshapes(steps[i]) != unpack->output(reversed ? steps.size() - 1 - i : i)) return nullptr;
-  return unpack->input(0);
-}
-
-Tensor* stack_steps(Builder& builder, const std::vector<Region>& steps) {
-  const int64_t width = steps[0].width;
-  std::vector<Tensor*> tensors;
-  std::vector<int64_t> rows;
-  bool all_whole = true, all_picked = true;
-  for (const Region& step : steps) {
-    tensors.push_back(step.tensor);
-    rows.insert(rows.end(), step.rows.begin(), step.rows.end());
-    all_whole &= step.rows.empty();
-    all_picked &= !step.rows.empty() && step.tensor == tensors[0];
+std::optional<Chain> Chain::starting_at(Op& end) {
+  AffineTracer tracer(AtMatmul::kStop);
+  std::string reason;
+  std::optional<Chain> best;
+  const std::vector<Cell> readings = steps_ending_at(tracer, end, reason);
+  require(!readings.empty() || reason.empty(), reason);
+  for (const Cell& first : readings) {
+    Chain chain(first);
+    if (!chain.add_step(first)) continue;
+    chain.extend(tracer);
+    if (chain.is_layer() && (!best || chain.steps() > best->steps())) best = std::move(chain);
   }
-  if (all_picked) return pick_rows(builder, tensors[0], rows, static_cast<int64_t>(steps.size()));
-  bool reversed = false;
-  if (Tensor* sequence = all_whole ? unpacked_sequence(tensors, reversed) : nullptr)
-    return reversed ? builder.op(OpCode::REVERSE_V2, {sequence, builder.ints({0})}) : sequence;
-  for (size_t i = 0; i < steps.size(); ++i)
-    tensors[i] = steps[i].rows.empty() ? builder.reshape(tensors[i], {1, row_count(steps[i]), width})
-                                       : pick_rows(builder, tensors[i], steps[i].rows, 1);
-  return builder.concat(tensors, 0);
+  return best;
+}
+
+// One step is a layer only if nothing else looks like it.
+bool Chain::is_layer() {
+  if (steps() > 1) return true;
+  const co_recurrent_cell& descriptor = cell_.descriptor;
+  if (descriptor.kind == CO_CELL_SIMPLE) {
+    // Else it is any dense layer of two inputs.
+    const Tensor* state = cell_.skeleton.hidden.tensor;
+    const bool is_handed_in =
+        state && (state->is_input() || (state->producer() && state->producer()->code == OpCode::READ_VARIABLE));
+    const co_activation function = descriptor.candidate_activation;
+    return is_handed_in && is_handed_out(ends_[0]) && (function == CO_ACT_TANH || function == CO_ACT_RELU);
+  }
+  if (cell_.is_complete()) return true;
+  // A folded GRU whose reset gate is still there is one whose recurrent weights do not matter.
+  if (descriptor.kind != CO_CELL_GRU || !cell_.gates[1]) return false;
+  const Matrix zeros = {.data = Bytes::adopt(Floats(1)),
+                        .rows = descriptor.units,
+                        .columns = descriptor.units,
+                        .column_stride = 0,
+                        .bytes_per_weight = 0};
+  for (std::optional<Gate>& gate : cell_.gates) gate->state_weights = zeros;
+  return true;
+}
+
+void Chain::extend(AffineTracer& tracer) {
+  for (std::optional<Cell> step;; step.reset()) {
+    poll_interrupt();
+    Tensor* memory = nullptr;
+    for (size_t i = latest_; i < results_.size(); ++i)
+      if (results_[i].is_memory) memory = results_[i].tensor;
+    if (cell_.descriptor.kind == CO_CELL_LSTM && !memory) return;
+    for (size_t i = latest_; i < results_.size() && !step; ++i)
+      if (!results_[i].is_memory && results_[i].meaning.is_state)
+        step = next_step(tracer, cell_, results_[i].tensor, memory);
+    if (!step || !add_step(*step)) return;
+    if (cell_.is_complete()) continue;
+    cell_.gates = step->gates;
+    cell_.descriptor = step->descriptor;
+  }
+}
+
+// What SELECT(mask, the new state, otherwise) is, at the step that is being added.
+Meaning Chain::meaning_of(Tensor* otherwise, const Cell& step, bool is_memory) const {
+  const Skeleton& skeleton = step.skeleton;
+  const Region& state = is_memory ? skeleton.memory : skeleton.hidden;
+  const Region value = origin_of(Region::whole(otherwise));
+  const bool is_zeroed = is_zero(otherwise);
+  if (ends_.empty()) {
+    const bool is_folded_here = is_memory || skeleton.kind == CO_CELL_GRU;
+    const bool is_state = state.tensor ? value == state || (is_zeroed && is_zero(state.tensor))
+                                       : has_constant_row(otherwise, skeleton.next_hidden,
+                                                          is_folded_here ? skeleton.folded_state : Floats());
+    return {is_state, is_zeroed, is_zeroed};
+  }
+  for (size_t i = latest_; i < results_.size(); ++i)
+    if (results_[i].is_memory == is_memory && value == Region::whole(results_[i].tensor))
+      return {results_[i].meaning.is_state, results_[i].meaning.is_repeated, false};
+  return {false, false, is_zeroed};
+}
+
+// The SELECTs of the step that share one mask.
+std::vector<Chain::Result> Chain::masked_results(const Cell& step, Tensor*& mask) const {
+  std::vector<Result> results;
+  for (const bool is_memory : {false, true}) {
+    for (const auto& [tensor, masked] : selects_of(is_memory ? step.skeleton.next_memory : step.skeleton.next_hidden)) {
+      const Meaning meaning = meaning_of(masked.otherwise, step, is_memory);
+      const bool is_result = meaning.is_state || (!is_memory && (meaning.is_repeated || meaning.is_zeroed));
+      if (!is_result || (mask && masked.mask != mask)) continue;
+      mask = masked.mask;
+      results.push_back({tensor, steps(), meaning, is_memory});
+    }
+  }
+  return results;
+}
+
+bool Chain::add_step(const Cell& step) {
+  const Skeleton& skeleton = step.skeleton;
+  if (!ends_.empty() && !dims_fit(row_count(step.input), row_count(inputs_[0]))) return false;
+  Tensor* mask = nullptr;
+  std::vector<Result> results = masked_results(step, mask);
+  const auto is_state = [](const Result& result) { return result.meaning.is_state; };
+  if (ends_.empty() ? std::any_of(results.begin(), results.end(), is_state) : is_masked()) {
+    if (!mask || (mask->rank() && mask->shape.back() < 0)) return false;
+  } else {
+    mask = nullptr;
+    results = {{skeleton.next_hidden.tensor, steps()}};
+    if (is_whole(skeleton.next_memory)) results.push_back({skeleton.next_memory.tensor, steps(), {}, true});
+  }
+  for (const Result& result : results) advance_to(result.tensor->producer());
+  for (const Tensor* operand : {step.input.tensor, mask})
+    if (operand && (operand->is_variable || is_dependent_.contains(operand->producer()))) return false;
+
+  inputs_.push_back(step.input);
+  if (mask) masks_.push_back(origin_of(Region::whole(mask)));
+  ends_.push_back(skeleton.next_hidden.tensor);
+  latest_ = results_.size();
+  results_.insert(results_.end(), results.begin(), results.end());
+  return true;
+}
+
+// Operators that read or write state keep their order among themselves.
+void Chain::advance_to(const Op* op) {
+  const auto is_dependent = [&](const Tensor* input) { return input && is_dependent_.contains(input->producer()); };
+  while (!is_dependent_.contains(op) && cursor_->next()) {
+    cursor_ = cursor_->next();
+    const bool is_stateful = !is_pure(*cursor_);
+    if ((is_stateful && state_waits_) ||
+        std::any_of(cursor_->inputs().begin(), cursor_->inputs().end(), is_dependent)) {
+      dependent_.push_back(cursor_);
+      is_dependent_.insert(cursor_);
+      state_waits_ |= is_stateful;
+    } else {
+      independent_.push_back(cursor_);
+    }
+  }
+}
+
+bool Chain::is_backward() const {
+  const Region& first = inputs_.front();
+  const Region& last = inputs_.back();
+  return first.tensor == last.tensor && first.rows > last.rows;
+}
+
+bool Chain::is_only_for_its_shape() const {
+  const auto reads_shape = [](const Use& use) {
+    return use.op->code == OpCode::ZEROS_LIKE || use.op->code == OpCode::SHAPE;
+  };
+  const Tensor* end = ends_[0];
+  return steps() == 1 && !end->is_output() && std::all_of(end->uses().begin(), end->uses().end(), reads_shape);
+}
+
+// Those that an operator reads which is still there once all results are replaced.
+std::vector<Chain::Result> Chain::needed_results() const {
+  std::unordered_set<const Tensor*> is_result;
+  for (const Result& result : results_) is_result.insert(result.tensor);
+  std::unordered_set<const Op*> is_dead;
+  const auto is_read = [&](const Tensor* tensor) {
+    const auto stays = [&](const Use& use) { return !is_dead.contains(use.op); };
+    return tensor->is_output() || std::any_of(tensor->uses().begin(), tensor->uses().end(), stays);
+  };
+  const auto keeps_alive = [&](const Tensor* output) { return !is_result.contains(output) && is_read(output); };
+  for (auto op = dependent_.rbegin(); op != dependent_.rend(); ++op)
+    if (!has_side_effects(**op) && std::none_of((*op)->outputs().begin(), (*op)->outputs().end(), keeps_alive))
+      is_dead.insert(*op);
+  require(std::none_of(ends_.begin(), ends_.end(), keeps_alive),
+          "a masked step's result is also used without its mask");
+  std::vector<Result> needed;
+  std::copy_if(results_.begin(), results_.end(), std::back_inserter(needed),
+               [&](const Result& result) { return is_read(result.tensor); });
+  return needed;
+}
+
+Needs Chain::needs() const {
+  Needs needs;
+  const std::vector<Result> needed = needed_results();
+  require(!needed.empty(), "no result of its steps is used");
+  for (const Result& result : needed) {
+    const bool is_final = result.step + 1 == steps() && result.meaning.is_state;
+    require(is_final || !result.is_memory, "the cell state of an inner step is used, and a layer gives only the last");
+    needs.final_cell |= result.is_memory;
+    if (!is_final) needs.add_row(result.meaning);
+  }
+  return needs;
+}
+
+Tensor* Chain::initial(Builder& builder, const Region& state, bool may_be_folded) const {
+  if (state.tensor) return as_initial_state(builder, materialize(builder, state), batch());
+  const Floats& row = cell_.skeleton.folded_state;
+  return may_be_folded && !all_are(row, 0) ? builder.floats(row, {1, std::ssize(row)}) : nullptr;
+}
+
+void Chain::replace(Rewriter& rewriter, const EmitLayer& emit) const {
+  FoundLayer found = {.cell = cell_,
+                      .spelling = steps() == 1 ? Spelling::kSingleStep : Spelling::kUnrolled,
+                      .input = stack_steps(rewriter, inputs_),
+                      .needs = needs()};
+  if (is_masked()) found.mask = regroup(rewriter, stack_steps(rewriter, masks_), {steps(), batch(), 1});
+  const Skeleton& skeleton = cell_.skeleton;
+  found.initial_state = initial(rewriter, skeleton.hidden, skeleton.kind == CO_CELL_GRU);
+  if (skeleton.kind == CO_CELL_LSTM) found.initial_cell = initial(rewriter, skeleton.memory, true);
+  const LayerResults layer = emit(found);
+
+  std::vector<Tensor*> rows;
+  if (found.needs.sequence()) rows = rewriter.op_n(OpCode::UNPACK, {layer.sequence}, steps(), {{"num", steps()}});
+  for (const Result& result : needed_results()) {
+    // The last row is preferred to the final state, so that the rows can be stacked into the sequence again.
+    const bool is_row = !rows.empty() && (found.needs.mask_mode() == CO_MASK_REPEAT ? result.meaning.is_repeated
+                                                                                    : result.meaning.is_zeroed);
+    Tensor* value = result.is_memory ? layer.final_cell : is_row ? rows[result.step] : layer.final_state;
+    value = regroup(rewriter, value, result.tensor->shape);
+    // An output needs a tensor of its own, and it has to be computed before the first step's consumers too.
+    rewriter.replace(result.tensor, result.tensor->is_output() && is_masked() ? rewriter.identity(value) : value);
+  }
+  for (const std::vector<Op*>* ops : {&independent_, &rewriter.made_ops()})
+    for (Op* op : *ops) rewriter.graph().move(op, first_);
 }
 
 }  // namespace circleopt

@@ -1,3 +1,6 @@
+// Maps a region of a layout operator's result to the same elements of its operand, as rows.h shows.
+//
+//   x [2, 3, 8] -> TRANSPOSE -> UNPACK -> step 1    =>    rows 1 and 4 of x
 #include "recurrent/recognize/rows.h"
 
 #include <algorithm>
@@ -26,7 +29,8 @@ bool keeps_rows(const Op& op) {
   using enum BuiltinOperator;
   if (!op.is_checked || !op.input(0) || op.outputs().size() != 1 || !same_columns(*op.input(0), *op.output()))
     return false;
-  return op.code == RESHAPE || op.code == SQUEEZE || op.code == EXPAND_DIMS || op.code == CAST;
+  return op.code == RESHAPE || op.code == SQUEEZE || op.code == EXPAND_DIMS || op.code == CAST ||
+         (op.code == PACK && op.inputs().size() == 1);
 }
 
 // One axis of an operand, as the result walks it.
@@ -94,9 +98,7 @@ std::optional<Region> through_parts(const Region& region, const Op& op) {
 }
 
 std::optional<Region> through_concatenation(Region region, const Op& op) {
-  if (op.activation() != Activation::NONE ||
-      normalize_axis(op.int_option("axis"), region.tensor->rank()) + 1 != region.tensor->rank())
-    return std::nullopt;
+  if (normalize_axis(op.int_option("axis"), region.tensor->rank()) + 1 != region.tensor->rank()) return std::nullopt;
   for (Tensor* part : op.inputs()) {
     if (part->shape.back() < 0 || region.begin < 0) break;
     if (region.begin + region.width <= part->shape.back()) return region.on(part);
@@ -107,9 +109,18 @@ std::optional<Region> through_concatenation(Region region, const Op& op) {
 
 }  // namespace
 
+const Op* Region::op() const {
+  const Op* producer = tensor->producer();
+  if (!producer || !producer->is_checked) return nullptr;
+  return before_activation || producer->activation() == Activation::NONE ? producer : nullptr;
+}
+
 std::optional<Region> look_through_layout(const Region& region) {
-  const Op* op = region.tensor->producer();
-  if (!op || !op->is_checked || region.tensor->rank() == 0) return std::nullopt;
+  const Op* op = region.op();
+  if (!op || region.tensor->rank() == 0) return std::nullopt;
+  // A variable may have changed since the operator read it.
+  for (size_t i = 0; i < std::min<size_t>(op->inputs().size(), 2); ++i)
+    if (op->input(i) && op->input(i)->is_variable) return std::nullopt;
   if (keeps_rows(*op)) return region.on(op->input(0));
   std::vector<Walk> walks;
   switch (op->code) {
@@ -156,17 +167,15 @@ Tensor* skip_reshapes(Tensor* tensor) {
   return tensor;
 }
 
-Tensor* pick_rows(Builder& builder, Tensor* source, const std::vector<int64_t>& rows, int64_t steps) {
-  const auto count = static_cast<int64_t>(rows.size());
-  const int64_t width = source->shape.back(), batch = count / steps;
-  bool time_major = element_count(source->shape) == count * width, batch_major = time_major;
-  for (int64_t i = 0; i < count; ++i) {
-    time_major &= rows[i] == i;
-    batch_major &= rows[i] == i % batch * steps + i / batch;
-  }
-  if (time_major) return builder.reshape(source, {steps, batch, width});
-  if (batch_major) return builder.transpose(builder.reshape(source, {batch, steps, width}), {1, 0, 2});
-  return builder.op(OpCode::GATHER, {builder.reshape(source, {kUnknown, width}), builder.ints(rows, {steps, batch})});
+Region origin_of(Region region) {
+  while (std::optional<Region> inner = look_through_layout(region)) region = std::move(*inner);
+  return region;
+}
+
+int64_t row_count(const Region& region) {
+  if (!region.rows.empty()) return std::ssize(region.rows);
+  const Shape dims = region.tensor->rank() ? row_dims(*region.tensor) : Shape();
+  return dims.size() == 1 ? dims[0] : element_count(dims);
 }
 
 bool same_rows(const Tensor& operand, const Tensor& result) {

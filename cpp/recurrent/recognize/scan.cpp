@@ -1,12 +1,18 @@
+// Proves that a loop's cells read their sequences step by step and give all of its used results, and builds the layers.
+//
+//   x -> WHILE(x[t] -> cell 1 -> cell 2 -> ys[t]) -> ys -> STRIDED_SLICE(-1) -> y
+//     =>    x -> layer 1 -> its sequence -> layer 2 -> its final state -> y
 #include "recurrent/recognize/scan.h"
 
 #include <algorithm>
+#include <map>
 #include <numeric>
 
 #include "analysis/effects.h"
 #include "ops/control/tensor_list.h"
 #include "ops/tensor/slicing.h"
-#include "support/decline.h"
+#include "recurrent/lower/steps.h"
+#include "recurrent/recognize/sequence.h"
 
 namespace circleopt {
 namespace {
@@ -24,107 +30,124 @@ bool takes_last_row(const Op& op, const Tensor& sequence) {
          rows.begin == (sequence.shape[0] < 0 ? -1 : sequence.shape[0] - 1);
 }
 
-Shape leading_dims(const Tensor& tensor) { return {tensor.shape.begin(), tensor.shape.end() - 1}; }
-
-bool steps_along_rows(const ScannedRead& read, const Tensor& step) {
-  const Tensor& sequence = *read.sequence;
-  return sequence.type == TensorType::FLOAT32 && read.axis + 1 < sequence.rank() && step.rank() > 0 &&
-         dims_fit(sequence.shape.back(), step.shape.back());
+Shape with_leading(int64_t size, Shape shape) {
+  shape.insert(shape.begin(), size);
+  return shape;
 }
 
-Tensor* reverse_steps(Builder& builder, Tensor* sequence) {
-  return builder.op(OpCode::REVERSE_V2, {sequence, builder.ints({0})});
-}
-
-// A RESHAPE can leave only one dimension open.
-Tensor* regroup(Builder& builder, Tensor* x, const Shape& shape) {
-  if (std::count_if(shape.begin(), shape.end(), [](int64_t dim) { return dim < 0; }) <= 1)
-    return builder.reshape(x, shape);
-  require(shapes_fit(x->shape, shape),
-          "its length and its batch are both unknown, and its steps are not [batch, features]");
-  return x;
+// What a projected sequence is projected from, with its rows laid out alike.
+Tensor* unprojected(Builder& builder, const Region& input, const Tensor& projected) {
+  Shape shape = leading_dims(projected);
+  Tensor* x = input.tensor;
+  if (!input.rows.empty()) x = pick_rows(builder, x, input.rows, shape[0] > 0 ? shape[0] : 1);
+  if (same_shape(leading_dims(*x), shape)) return x;
+  require(std::count_if(shape.begin(), shape.end(), [](int64_t dim) { return dim < 0; }) <= 1,
+          "its input is projected in another shape, and its length and its batch are both unknown");
+  shape.push_back(x->shape.back() < 0 ? input.width : x->shape.back());
+  return builder.reshape(x, shape);
 }
 
 }  // namespace
 
-Tensor* last_step(Builder& builder, Tensor* sequence) {
-  if (sequence->shape[0] > 0) return builder.slice(sequence, 0, sequence->shape[0] - 1, 1);
-  Tensor* last = builder.op(OpCode::STRIDED_SLICE,
-                            {sequence, builder.ints({-1, 0, 0}), builder.ints({0, 0, 0}), builder.ints({1, 1, 1})},
-                            {{"begin_mask", 6}, {"end_mask", 6}, {"shrink_axis_mask", 1}});
-  return builder.reshape(last, {1, sequence->shape[1], sequence->shape[2]});
-}
-
 Scan::Scan(const Op& op) : loop_(op) {
-  require(loop_.trips() != 0, "it never runs");
+  require(steps() != 0, "it never runs");
   for (const Op* inner : loop_.body().ops())
     if (!is_pure(*inner)) decline("its body uses ", inner->name(), ", which may read or change state");
-}
-
-std::vector<size_t> Scan::states() const {
-  std::vector<size_t> carried;
+  for (ScannedCell& cell : find_cells(loop_, reason_)) layers_.push_back({std::move(cell)});
   for (size_t i = 0; i < loop_.roles().size(); ++i)
-    if (loop_.roles()[i].kind == Kind::kCarried) carried.push_back(i);
-  return carried;
+    if (op.output(i)->is_used()) connect_result(i);
+  require(!needed_.empty(), reason_.empty() ? "no result of its cell is used" : reason_);
 }
 
-void Scan::read_cell(const std::function<void()>& read) {
-  try {
-    read();
-  } catch (const Decline&) {
-    follower_.look_elsewhere = [this](const Region& region) { return follow_projection(region); };
-    read();
+std::optional<size_t> Scan::operand_of(const Tensor* input) const {
+  const std::vector<Tensor*>& inputs = loop_.body().inputs();
+  const auto found = std::find(inputs.begin(), inputs.end(), input);
+  return found == inputs.end() ? std::nullopt : std::optional<size_t>(found - inputs.begin());
+}
+
+// `value` is SELECT(mask, the layer's new state, otherwise).
+Meaning Scan::meaning_of(const Layer& layer, const Region& value, Tensor* otherwise) const {
+  const std::optional<size_t> operand = operand_of(skip_reshapes(otherwise));
+  if (!operand) return {false, false, is_zero(otherwise)};
+  const Role& role = loop_.roles()[*operand];
+  const Tensor* initial = loop_.op().input(*operand);
+  if (role.kind == Kind::kInvariant) return {false, false, is_zero(initial)};
+  const Tensor* initial_state = loop_.op().input(layer.hidden);
+  if (*operand == layer.hidden) return {true, is_zero(initial_state), false};
+  if (role.kind != Kind::kCarried || origin_of(Region::whole(role.value)) != value) return {false, false, false};
+  return {initial == initial_state || (is_zero(initial) && is_zero(initial_state)), is_zero(initial), false};
+}
+
+std::optional<Scan::Source> Scan::source_of(const Region& value) {
+  const std::optional<Masked> masked = as_masked(value);
+  for (Layer& layer : layers_) {
+    if (layer.memory && value == origin_of(Region::whole(loop_.roles()[*layer.memory].value)))
+      return Source{.layer = &layer, .is_memory = true};
+    const Region& next = layer.cell.skeleton.next_hidden;
+    if (!layer.mask && value == next) return Source{&layer};
+    if (masked && masked->mask == layer.mask && masked->value == next)
+      return Source{&layer, meaning_of(layer, value, masked->otherwise)};
   }
+  return std::nullopt;
 }
 
-// The columns of a step, in terms of what the whole sequence was computed from. All such reads must go in step.
-std::optional<AffineMap> Scan::follow_projection(const Region& region) {
-  const auto read = region.rows.empty() ? loop_.scanned_read(region.tensor) : std::nullopt;
-  if (!read || !steps_along_rows(*read, *region.tensor) || read->sequence->shape.back() < 0) return std::nullopt;
-  Follower outside(/*composes=*/false);
-  outside.restart();
-  AffineMap affine = outside.follow(region.on(read->sequence));
-  const auto is_product = [](const Term& term) { return term.weights && !term.source.tensor->is_variable; };
-  if (affine.terms.empty() || !std::all_of(affine.terms.begin(), affine.terms.end(), is_product)) return std::nullopt;
-  require(!is_projected_ || (read->axis == read_.axis && read->index == read_.index &&
-                             same_shape(leading_dims(*read->sequence), leading_dims(*read_.sequence))),
-          "its gates read different steps of the input");
-  read_ = *read;
-  is_projected_ = true;
-  return affine;
-}
-
-void Scan::connect(const Region& input, size_t state) {
-  is_projected_ = &input.tensor->graph() != &loop_.body();
-  if (!is_projected_) {
-    const auto read = input.rows.empty() ? loop_.scanned_read(input.tensor) : std::nullopt;
-    require(read.has_value(), "its input at each step is not the next row of a sequence");
-    require(steps_along_rows(*read, *input.tensor), "it does not step along a leading axis of a FLOAT32 sequence");
-    read_ = *read;
-  }
-  input_ = input;
-  state_ = state;
-  const Shape& shape = read_.sequence->shape;
-  const int64_t length = shape[read_.axis], first = read_.index.first;
-  require(std::abs(read_.index.stride) == 1 || steps() == 1, "it does not read its input one row after the other");
+// The number of rows of a step, once it is proved that the loop reads one step after the other, and none too many.
+int64_t Scan::checked_batch(const ScannedRead& read, bool has_columns, std::string_view role) const {
+  const int64_t length = read.sequence->shape[read.axis];
+  const int64_t first = read.index.first;
+  require(std::abs(read.index.stride) == 1 || steps() == 1, "it does not read its ", role, " one row after the other");
   if (steps() < 0) {
-    require(same_dim(steps(), length) && first == 0 && read_.index.stride == 1,
-            "its number of steps is not provably the length of its input");
+    // Keras takes the number of steps from the input, and a mask that is shorter fails in the layer too.
+    require((same_dim(steps(), length) || !has_columns) && first == 0 && read.index.stride == 1,
+            "its number of steps is not provably the length of its ", role);
   } else {
-    const int64_t last = read_.index.at(steps() - 1);
-    require(std::min(first, last) >= 0 && (length < 0 || std::max(first, last) < length), "it reads past its input");
+    const int64_t last = read.index.at(steps() - 1);
+    require(std::min(first, last) >= 0 && (length < 0 || std::max(first, last) < length), "it reads past its ", role);
   }
-  Shape rows = leading_dims(*read_.sequence);
-  rows.erase(rows.begin() + static_cast<ptrdiff_t>(read_.axis));
+  Shape rows = has_columns ? leading_dims(*read.sequence) : read.sequence->shape;
+  rows.erase(rows.begin() + static_cast<ptrdiff_t>(read.axis));
   std::erase(rows, 1);
-  batch_ = rows.size() == 1 ? rows[0] : element_count(rows);
-  const Tensor& initial = *initial_state();
-  const int64_t state_rows = element_count(initial.shape, 0, initial.rank() - 1);
-  require(initial.shape.back() == loop_.body().inputs()[state]->shape.back() && dims_fit(state_rows, batch_) &&
-              (state_rows == 1) == (batch_ == 1),
-          "its initial state ", initial.shape, " is broadcast over the batch");
-  for (size_t i = 0; i < loop_.roles().size(); ++i)
-    if (loop_.op().output(i)->is_used()) connect_result(i);
+  return rows.size() == 1 ? rows[0] : element_count(rows);
+}
+
+void Scan::connect_input(Layer& layer) {
+  const Region& input = layer.cell.input;
+  layer.read = layer.projection;
+  if (!layer.read && input.rows.empty()) layer.read = loop_.scanned_read(input.tensor);
+  if (layer.read) {
+    require(layer.projection || steps_along_rows(*layer.read, *input.tensor),
+            "it does not step along a leading axis of a FLOAT32 sequence");
+    layer.batch = checked_batch(*layer.read, /*has_columns=*/true, "input");
+    return;
+  }
+  std::optional<Source> source = source_of(input);
+  // Under one mask, it does not matter what the feeder gives at a masked step.
+  for (Layer& other : layers_)
+    if (layer.mask && other.mask == layer.mask && other.cell.skeleton.next_hidden == input) source = Source{&other};
+  require(source && !source->is_memory, "its input at each step is not the next row of a sequence");
+  connect(*source->layer);
+  source->layer->needs.add_row(source->meaning);
+  layer.feeder = source->layer;
+  layer.batch = layer.feeder->batch;
+}
+
+void Scan::connect(Layer& layer) {
+  if (std::count(needed_.begin(), needed_.end(), &layer)) return;
+  connect_input(layer);
+  if (layer.mask) {
+    layer.mask_read = loop_.scanned_read(layer.mask);
+    require(layer.mask_read.has_value(), "its mask at each step is not the next row of a sequence");
+    const int64_t rows = checked_batch(*layer.mask_read, /*has_columns=*/false, "mask");
+    require(dims_fit(rows, layer.batch) && (rows == 1) == (layer.batch == 1), "its mask is broadcast over the batch");
+  }
+  for (const size_t operand : {layer.hidden, layer.memory.value_or(layer.hidden)}) {
+    Tensor* initial = loop_.op().input(operand);
+    const int64_t rows = row_count(Region::whole(initial));
+    require(initial->shape.back() == layer.cell.descriptor.units &&
+                (rows == 1 || (dims_fit(rows, layer.batch) && layer.batch != 1)),
+            "its input is broadcast over the rows of its initial state ", initial->shape);
+  }
+  needed_.push_back(&layer);
 }
 
 void Scan::connect_result(size_t operand) {
@@ -132,30 +155,40 @@ void Scan::connect_result(size_t operand) {
   Tensor* result = loop_.op().output(operand);
   if (role.kind == Kind::kInvariant) return;
   if (role.kind == Kind::kCounter) return require(steps() >= 0, "the final value of its counter is used");
-  if (skip_reshapes(role.value) != skip_reshapes(loop_.roles()[state_].value))
-    decline("its result ", quote(result->name), " is used, and the fused operator gives only the output of each step");
-  Shape shape = role.value->shape;
-  if (role.kind != Kind::kStacked) return results_.push_back({result, false, shape});
+  const std::optional<Source> source = source_of(origin_of(Region::whole(role.value)));
+  require(source || reason_.empty(), reason_);
+  if (!source)
+    decline("its result ", quote(result->name), " is used, and is neither a state nor an output of its cell");
+  connect(*source->layer);
+  const Shape& shape = role.value->shape;
+  if (role.kind != Kind::kStacked) return connect_last(*source, result, shape);
   if (result->type != TensorType::VARIANT)
-    return connect_stacked(operand, result, Shape(shape.begin() + 1, shape.end()));
+    return connect_stacked(operand, *source, result, Shape(shape.begin() + 1, shape.end()));
   require(!result->is_output(), "its tensor list is an output");
   for (const Use& use : result->uses()) {
     if (!use.op->is_custom(kListStack) || use.index != 0 || !use.op->output() ||
         use.op->output()->type != TensorType::FLOAT32)
       decline("its tensor list is used by ", use.op->name());
-    connect_stacked(operand, use.op->output(), shape);
+    connect_stacked(operand, *source, use.op->output(), shape);
   }
 }
 
-void Scan::connect_stacked(size_t operand, Tensor* stacked, Shape step_shape) {
+void Scan::connect_last(const Source& source, Tensor* result, const Shape& shape) {
+  using enum Result::Part;
+  const Result::Part part = source.is_memory ? kFinalCell : source.meaning.is_state ? kFinalState : kLastRow;
+  source.layer->needs.final_cell |= part == kFinalCell;
+  if (part == kLastRow) source.layer->needs.add_row(source.meaning);
+  results_.push_back({result, source.layer, part, shape});
+}
+
+void Scan::connect_stacked(size_t operand, const Source& source, Tensor* stacked, const Shape& step_shape) {
   const Progression& index = loop_.roles()[operand].index;
   const int64_t length = length_of(loop_.op().input(operand));
-  Shape one_step = step_shape;
-  one_step.insert(one_step.begin(), 1);
+  const Shape one_step = with_leading(1, step_shape);
   if (length == 1 && index.first == 0 && (index.stride == 0 || steps() == 1))
-    return results_.push_back({stacked, false, one_step});
-  const bool forward = index.first == 0 && index.stride == 1,
-             backward = index.first == steps() - 1 && index.stride == -1;
+    return connect_last(source, stacked, one_step);
+  const bool forward = index.first == 0 && index.stride == 1;
+  const bool backward = index.first == steps() - 1 && index.stride == -1;
   require(same_dim(length, steps()) && (forward || (backward && steps() > 0)),
           "it does not write each row of its output once");
 
@@ -164,41 +197,36 @@ void Scan::connect_stacked(size_t operand, Tensor* stacked, Shape step_shape) {
   while (whole->has_one_use() && whole->uses()[0].op->output() && skip_copies(whole->uses()[0].op->output()) == stacked)
     whole = whole->uses()[0].op->output();
   const auto last_only = [&](const Use& use) { return takes_last_row(*use.op, *whole); };
-  if (backward || whole->is_output() || !std::all_of(whole->uses().begin(), whole->uses().end(), last_only))
-    return results_.push_back({stacked, true, step_shape, backward});
-  for (const Use& use : whole->uses())
-    results_.push_back({use.op->output(), false, use.op->output()->rank() == whole->rank() ? one_step : step_shape});
+  if (!backward && !whole->is_output() && std::all_of(whole->uses().begin(), whole->uses().end(), last_only)) {
+    for (const Use& use : whole->uses())
+      connect_last(source, use.op->output(), use.op->output()->rank() == whole->rank() ? one_step : step_shape);
+    return;
+  }
+  require(!source.is_memory, "the cell state of every step is used, and a layer gives only the last");
+  source.layer->needs.add_row(source.meaning);
+  results_.push_back({stacked, source.layer, backward ? Result::Part::kReversedSequence : Result::Part::kSequence,
+                      with_leading(steps(), step_shape)});
 }
 
-bool Scan::needs_sequence() const {
-  return std::any_of(results_.begin(), results_.end(), [](const Result& result) { return result.is_sequence; });
-}
-
-// What the sequence is projected from, with its rows laid out alike.
-Tensor* Scan::unprojected(Builder& builder) const {
-  Shape shape = leading_dims(*read_.sequence);
-  Tensor* x = input_.tensor;
-  if (!input_.rows.empty()) x = pick_rows(builder, x, input_.rows, shape[0] > 0 ? shape[0] : 1);
-  if (same_shape(leading_dims(*x), shape)) return x;
-  require(std::count_if(shape.begin(), shape.end(), [](int64_t dim) { return dim < 0; }) <= 1,
-          "its input is projected in another shape, and its length and its batch are both unknown");
-  shape.push_back(input_.width);
-  return builder.reshape(x, shape);
-}
-
-Tensor* Scan::input(Builder& builder) const {
-  Tensor* x = is_projected_ ? unprojected(builder) : read_.sequence;
+// The steps that `read` takes, in its order, along the first axis.
+Tensor* Scan::steps_of(Builder& builder, Tensor* x, const ScannedRead& read) const {
   std::vector<int64_t> order(x->rank());
   std::iota(order.begin(), order.end(), 0);
-  std::rotate(order.begin(), order.begin() + read_.axis, order.begin() + read_.axis + 1);
+  std::rotate(order.begin(), order.begin() + read.axis, order.begin() + read.axis + 1);
   x = builder.transpose(x, order);
-  if (steps() > 0) x = builder.slice(x, 0, std::min(read_.index.first, read_.index.at(steps() - 1)), steps());
-  if (read_.index.stride < 0 && steps() != 1) x = reverse_steps(builder, x);
-  if (x->shape.back() >= 0) x = builder.slice(x, x->rank() - 1, input_.begin, input_.width);
-  return x->rank() == 3 ? x : regroup(builder, x, {steps(), batch_, input_.width});
+  if (steps() > 0) x = builder.slice(x, 0, std::min(read.index.first, read.index.at(steps() - 1)), steps());
+  return read.index.stride < 0 ? reverse_steps(builder, x) : x;
 }
 
-void Scan::replace_results(Rewriter& rewriter, Tensor* fused) const {
+Tensor* Scan::input_of(Builder& builder, const Layer& layer) const {
+  const Region& input = layer.cell.input;
+  Tensor* x = layer.projection ? unprojected(builder, input, *layer.read->sequence) : layer.read->sequence;
+  x = steps_of(builder, x, *layer.read);
+  if (x->shape.back() >= 0) x = builder.slice(x, x->rank() - 1, input.begin, input.width);
+  return x->rank() == 3 ? x : regroup(builder, x, {steps(), layer.batch, input.width});
+}
+
+void Scan::replace(Rewriter& rewriter, const EmitLayer& emit) const {
   const Op& op = loop_.op();
   for (size_t i = 0; i < op.outputs().size(); ++i) {
     const Role& role = loop_.roles()[i];
@@ -208,45 +236,31 @@ void Scan::replace_results(Rewriter& rewriter, Tensor* fused) const {
     if (role.kind == Kind::kCounter)
       rewriter.replace(result, rewriter.ints({role.index.at(steps())}, op.input(i)->shape, result->type));
   }
-  Tensor* last = nullptr;
-  for (const Result& result : results_) {
-    Shape shape = result.step_shape;
-    if (result.is_sequence) shape.insert(shape.begin(), steps());
-    if (!result.is_sequence && !last) last = last_step(rewriter, fused);
-    Tensor* value = !result.is_sequence ? last : result.reversed ? reverse_steps(rewriter, fused) : fused;
-    rewriter.replace(result.tensor, regroup(rewriter, value, shape));
+
+  std::map<const Layer*, LayerResults> built;
+  for (const Layer* layer : needed_) {
+    Tensor* input = layer->feeder ? built.at(layer->feeder).sequence : input_of(rewriter, *layer);
+    FoundLayer found = {.cell = layer->cell, .spelling = Spelling::kLoop, .input = input, .needs = layer->needs};
+    if (layer->mask) {
+      Tensor* mask = steps_of(rewriter, layer->mask_read->sequence, *layer->mask_read);
+      if (mask->rank() == 2) mask = rewriter.op(OpCode::EXPAND_DIMS, {mask, rewriter.int_scalar(2)});
+      found.mask = regroup(rewriter, mask, {steps(), layer->batch, 1});
+    }
+    found.initial_state = as_initial_state(rewriter, op.input(layer->hidden), layer->batch);
+    if (layer->memory) found.initial_cell = as_initial_state(rewriter, op.input(*layer->memory), layer->batch);
+    built[layer] = emit(found);
   }
-}
 
-GruScan::GruScan(const Op& op) : Scan(op) {
-  const std::vector<size_t> carried = states();
-  require(!carried.empty(), "it carries no state from step to step");
-  const auto selects = [&](size_t i) {
-    const Op* last = skip_reshapes(loop_.roles()[i].value)->producer();
-    return last && (last->code == OpCode::SELECT || last->code == OpCode::SELECT_V2);
-  };
-  require(std::none_of(carried.begin(), carried.end(), selects), "it masks its steps, and Circle's GRU has no mask");
-  require(carried.size() == 1, "it carries ", carried.size(), " states, and a GRU has one",
-          carried.size() == 2 ? " (for an LSTM, see --fuse_lstm)" : "");
-  read_cell([&] { cell = read_gru(follower_, loop_.roles()[carried[0]].value, loop_.body().inputs()[carried[0]]); });
-  connect(cell.input, carried[0]);
-}
-
-LstmScan::LstmScan(const Op& op) : Scan(op) {
-  std::vector<size_t> carried = states();
-  require(carried.size() == 2, "it carries ", carried.size(), carried.size() == 1 ? " state" : " states",
-          ", and an LSTM has two");
-  const auto& inputs = loop_.body().inputs();
-  // Only the output reaches a matrix product; the cell state is multiplied by a gate.
-  const auto is_gated = [](const Use& use) { return use.op->code == OpCode::MUL; };
-  if (std::any_of(inputs[carried[0]]->uses().begin(), inputs[carried[0]]->uses().end(), is_gated))
-    std::swap(carried[0], carried[1]);
-  read_cell([&] {
-    cell = read_lstm(follower_, loop_.roles()[carried[0]].value, inputs[carried[0]], loop_.roles()[carried[1]].value,
-                     inputs[carried[1]]);
-  });
-  initial_cell_state = op.input(carried[1]);
-  connect(cell.input, carried[0]);
+  for (const Result& result : results_) {
+    using enum Result::Part;
+    const LayerResults& layer = built.at(result.layer);
+    Tensor* value = result.part == kFinalState  ? layer.final_state
+                    : result.part == kFinalCell ? layer.final_cell
+                                                : layer.sequence;
+    if (result.part == kReversedSequence) value = reverse_steps(rewriter, value);
+    if (result.part == kLastRow) value = last_step(rewriter, value, 0);
+    rewriter.replace(result.tensor, regroup(rewriter, value, result.shape));
+  }
 }
 
 }  // namespace circleopt

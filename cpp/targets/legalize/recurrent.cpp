@@ -3,6 +3,7 @@
 #include "analysis/loop.h"
 #include "ir/verify.h"
 #include "passes/control_flow/scan_lists.h"
+#include "passes/recurrent/recognition.h"
 #include "passes/recurrent/unroll_unidirseqlstm.h"
 #include "passes/shared_passes.h"
 #include "passes/simplify/folding.h"
@@ -136,7 +137,7 @@ bool remove_loops(Legalizer& legalizer, const OpTest& must_go) {
     fold_constants(legalizer.model, legalizer.context);
     legalizer.run(weights);  // before a loop's steps repeat them
     if (legalizer.ops_where(is_in_the_way).empty()) return removed;
-    if (legalizer.run(*kFuseGru, is_in_the_way) || make_loops_static(legalizer)) continue;
+    if (legalizer.run(forced_recognition(), is_in_the_way) || make_loops_static(legalizer)) continue;
     if (!legalizer.run(*kUnrollWhile, is_in_the_way)) return removed;
   }
 }

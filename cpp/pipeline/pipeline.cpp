@@ -11,6 +11,7 @@
 #include "passes/shared_passes.h"
 #include "rewrite/driver.h"
 #include "targets/legalize/legalizer.h"
+#include "targets/legalize/shared_views.h"
 #include "targets/versions.h"
 
 namespace circleopt {
@@ -46,6 +47,7 @@ class Pipeline {
       lower();
     }
     clean_up();
+    finish_for_target(model_, context_);
     run_stage(Stage::kFinish);
     drop_repeated_remarks();
   }
@@ -112,6 +114,8 @@ bool needs_export(const Model& model, Dialect dialect, bool& needs_lowering) {
       needed |= op->version == 0;
     }
   }
+  // A file that was only loaded is saved as it was.
+  needs_lowering |= dialect == Dialect::kTflite && model.is_edited() && has_endangered_view(model);
   return needed || needs_lowering;
 }
 

@@ -83,6 +83,21 @@ void move_ranges(const Op& root, const Rewriter& rewriter, const Outcome& outcom
   }
 }
 
+// Simplifying never turns operators that the target runs into a form that it gets wrong. A missing kernel is a guard's
+// business, since a user may name a pass for its own sake and leave the rest to the lowering.
+void keep_legal(const Match& match, const Rewriter& rewriter) {
+  const Target& target = rewriter.context.target();
+  if (!target.form_limit || rewriter.pass.stage != Pass::Stage::kSimplify) return;
+  for (const Op* made : rewriter.made_ops()) {
+    const std::string obstacle = target.has_kernel(made->code) ? target.form_limit(*made) : "";
+    if (obstacle.empty()) continue;
+    const std::vector<Op*> matched = match.ops();
+    if (std::all_of(matched.begin(), matched.end(), [&](const Op* op) { return target.runs(*op); }))
+      decline("on ", target.name, ", ", obstacle);
+    return;
+  }
+}
+
 class Driver {
  public:
   Driver(Graph& graph, const RuleIndex& rules, Context& context)
@@ -178,6 +193,7 @@ class Driver {
       if (outcome.kind != Outcome::Kind::kSkip) {
         for (const auto& [guard, check] : *rule.checks)
           if (const std::string why = check(match, rewriter); !why.empty()) rewriter.hold_back(*guard, why);
+        keep_legal(match, rewriter);
         if (rule.pass->new_intermediates) move_ranges(match.root(), rewriter, outcome);
         complete(outcome, match.root(), rewriter, first_new_tensor, rule.rule.may_retype);
       }

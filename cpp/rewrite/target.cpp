@@ -1,9 +1,7 @@
 #include "rewrite/target.h"
 
 #include <algorithm>
-
 #include <map>
-#include "ops/recurrent/layer.h"
 
 #include "ops/recurrent/layer.h"
 

@@ -39,6 +39,8 @@ struct Target {
   std::vector<const LayerForm*> layer_forms;
   // What makes a model fit, in order. The steps run after the passes, and again if simplifying changed their result.
   std::vector<std::function<void(Legalizer&)>> lowering;
+  // Steps that run once, at the very end, since simplifying would undo them.
+  std::vector<std::function<void(Legalizer&)>> finishing;
   // The RAM that a model needs, for pointers of 4 or 8 bytes. Null for a runtime that is not short of it.
   int64_t (*arena)(const Model& model, int pointer_bytes) = nullptr;
 

@@ -15,6 +15,12 @@ namespace {
 
 using enum BuiltinOperator;
 
+std::vector<Rule> joined(std::initializer_list<std::vector<Rule>> groups) {
+  std::vector<Rule> rules;
+  for (const std::vector<Rule>& group : groups) rules.insert(rules.end(), group.begin(), group.end());
+  return rules;
+}
+
 void rewrite_illegal_operators(Legalizer& legalizer, const OpTest& loop_must_go) {
   // The steps of a loop that was no GRU as a whole may each be one, and a second run should not find them.
   if (remove_loops(legalizer, loop_must_go) && legalizer.context.is_in_level(*kFuseRecurrent))
@@ -22,28 +28,19 @@ void rewrite_illegal_operators(Legalizer& legalizer, const OpTest& loop_must_go)
   lower_recurrent_layers(legalizer);
   legalizer.run_rules(hybrid_rules);
   legalizer.run_rules(quantized_rules);
-  const Pass data_movement = {.name = kDataMovementName, .rules = data_movement_rules};
-  const Pass arithmetic = {.name = kLoweringName, .rules = arithmetic_rules};
+  const Pass data_movement = {
+      .name = kDataMovementName, .rules = [] {
+        return joined({{rule_folding_what_cannot_run()}, index_rules(), data_movement_rules(), image_rules()});
+      }};
+  const Pass arithmetic = {.name = kLoweringName, .rules = [] {
+                             return joined({broadcast_rules(), layer_rules(), arithmetic_rules(), type_rules()});
+                           }};
   run_passes(legalizer.model, {&data_movement, &arithmetic}, legalizer.context);
 }
 
 }  // namespace
 
-std::string operand_limit(const Op& op) {
-  using enum TensorType;
-  constexpr TensorType kTypes[] = {FLOAT32, INT4, INT8, UINT8, INT16, INT32, UINT32, INT64, BOOL, RESOURCE};
-  if (is_flex(op)) return printable(op.name()) + " has no kernel";
-  if (is_hybrid(op)) return text(op.code, " has no kernel for float inputs with quantized weights");
-  for (const auto* side : {&op.inputs(), &op.outputs()}) {
-    for (const Tensor* operand : *side) {
-      if (!operand || op.code == CUSTOM) continue;
-      if (operand->sparsity) return text(op.code, " has no kernel for sparse operands");
-      if (op.code != RESHAPE && !std::count(std::begin(kTypes), std::end(kTypes), operand->type))
-        return text(op.code, " has no kernel for ", operand->type);
-    }
-  }
-  return "";
-}
+void store_data_in_flatbuffer(Legalizer& legalizer) { legalizer.model.data_after_flatbuffer = false; }
 
 void legalize_for_microcontroller(Legalizer& legalizer) {
   const auto is_unwanted = [&](const Op& op) { return is_unwanted_loop(legalizer, op); };

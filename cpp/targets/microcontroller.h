@@ -5,10 +5,10 @@
 
 namespace circleopt {
 
-// Why no microcontroller runtime takes the operands of `op`, or nothing.
-std::string operand_limit(const Op& op);
-
 // The lowering step. It removes the loops and rewrites the operators that the target cannot run, and refuses the rest.
 void legalize_for_microcontroller(Legalizer& legalizer);
+
+// Both runtimes ignore Buffer.offset, and then compute with whatever lies at the null address.
+void store_data_in_flatbuffer(Legalizer& legalizer);
 
 }  // namespace circleopt

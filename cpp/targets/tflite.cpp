@@ -2,6 +2,7 @@
 // tflite-delegate: the same, with each recurrent layer in a composite that our delegate takes.
 #include "targets/legalize/recurrent.h"
 #include "targets/legalize/rules.h"
+#include "targets/legalize/shared_views.h"
 
 namespace circleopt {
 namespace {
@@ -16,6 +17,7 @@ const RegisterTarget kTflite({
     .layer_forms = {&kTfliteLayerForm, &kLoopForMemory, &kFastestSteps},
     .lowering = {read_composites, lower_recurrent_layers, lower_lists_and_single_iterations, lower_circle_operators,
                  refuse_what_remains},
+    .finishing = {separate_shared_views},
 });
 
 const RegisterTarget kTfliteDelegate({
@@ -24,6 +26,7 @@ const RegisterTarget kTfliteDelegate({
     .layer_forms = {&kTfliteLayerForm, &kCompositeForm, &kLoopForMemory, &kFastestSteps},
     .lowering = {lower_recurrent_layers, lower_lists_and_single_iterations, lower_circle_operators,
                  refuse_what_remains},
+    .finishing = {separate_shared_views},
 });
 
 }  // namespace

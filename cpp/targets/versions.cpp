@@ -87,25 +87,28 @@ class Version {
         at(set("asymmetric_quantize_inputs") ? 3 : 2, hybrid(1));
         break;
       case LSTM:
-        at(2, set("kernel_type")).at(set("asymmetric_quantize_inputs") ? 4 : 3, hybrid(2));
+        at(2, set("kernel_type")).at(set("asymmetric_quantize_inputs") ? 4 : 3, hybrid(2)).at(5, in(0, INT16));
         break;
       case UNIDIRECTIONAL_SEQUENCE_LSTM:
         at(set("asymmetric_quantize_inputs") ? 3 : 2, hybrid(2)).at(4, set("diagonal_recurrent_tensors"));
+        at(5, in(0, INT16));
         break;
       case EMBEDDING_LOOKUP:
-        at(4, in(1, INT4) || weights_per_channel);
+        at(4, in(1, INT4) || weights_per_channel).at(5, in(1, INT2));
         break;
       case AVERAGE_POOL_2D:
       case MAX_POOL_2D:
-      case SOFTMAX:
         int8_then_int16();
+        break;
+      case SOFTMAX:
+        int8_then_int16().at(4, in(0, FLOAT16));
         break;
       case L2_NORMALIZATION:
       case LOG_SOFTMAX:
         at(2, in(0, INT8));
         break;
       case RESIZE_BILINEAR:
-        by_type({{INT8, 2}}).at(3, set("half_pixel_centers") || in(0, INT16));
+        by_type({{INT8, 2}, {INT16, 4}}).at(3, set("half_pixel_centers"));
         break;
       case RESIZE_NEAREST_NEIGHBOR:
         by_type({{INT8, 2}, {INT16, 4}}).at(3, set("half_pixel_centers") || set("align_corners"));
@@ -118,14 +121,16 @@ class Version {
   void for_arithmetic() {
     switch (op_.code) {
       case ADD:
-        by_type({{INT8, 2}, {INT64, 4}}).at(3, in(0, INT16) && !set("pot_scale_int16")).at(5, plain_int16());
+        by_type({{INT8, 2}, {INT64, 4}, {FLOAT16, 6}})
+            .at(3, in(0, INT16) && !set("pot_scale_int16"))
+            .at(5, plain_int16());
         break;
       case SUB:
         by_type({{INT8, 2}, {INT64, 4}}).at(3, broadcasts_past_rank_4());
         at(5, in(0, INT16) && !set("pot_scale_int16"));
         break;
       case MUL:
-        by_type({{INT8, 2}, {INT16, 4}, {INT64, 5}, {COMPLEX64, 6}, {UINT32, 7}}).at(7, plain_int16());
+        by_type({{INT8, 2}, {INT16, 4}, {INT64, 5}, {COMPLEX64, 6}, {UINT32, 7}, {FLOAT16, 8}}).at(7, plain_int16());
         at(3, scale(op_.output()) > 0 && scale(op_.input(0)) * scale(op_.input(1)) >= scale(op_.output()));
         break;
       case DIV:
@@ -145,7 +150,11 @@ class Version {
         int8_then_int16().at(2, in(0, UINT8));
         break;
       case GELU:
-        by_type({{INT8, 2}, {UINT8, 2}});
+        by_type({{INT8, 2}, {UINT8, 2}, {FLOAT16, 3}});
+        break;
+      case COS:
+      case SIN:
+        at(2, in(0, FLOAT16));
         break;
       case LEAKY_RELU:
         at(2, in(0, INT16));
@@ -156,6 +165,10 @@ class Version {
       case RANGE:
         at(2, in(0, INT64));
         break;
+      case FAKE_QUANT:
+        at(2, set("narrow_range"));
+        break;
+      case SQRT:
       case EXP:
       case FLOOR_MOD:
       case LOG:
@@ -181,10 +194,10 @@ class Version {
         at(2, in(0, INT8));
         break;
       case EQUAL:
-        by_type({{INT8, 2}, {STRING, 3}, {INT16, 4}});
+        by_type({{INT8, 2}, {STRING, 3}, {INT16, 5}});
         break;
       case NOT_EQUAL:
-        by_type({{INT8, 2}, {STRING, 3}});
+        by_type({{INT8, 2}, {STRING, 3}, {INT16, 4}});
         break;
       case ARG_MAX:
       case ARG_MIN:
@@ -207,7 +220,8 @@ class Version {
         at(2, out(INT16)).at(3, per_channel(op_.output())).at(4, either(INT4));
         break;
       case DEQUANTIZE:
-        by_type({{INT8, 2}, {INT16, 3}, {FLOAT16, 3}, {INT4, 6}}).at(5, in(0, INT8) && per_channel(op_.input(0)));
+        by_type({{INT8, 2}, {INT16, 3}, {FLOAT16, 3}, {INT4, 6}, {INT2, 7}})
+            .at(5, in(0, INT8) && per_channel(op_.input(0)));
         break;
       default:
         break;
@@ -220,11 +234,13 @@ class Version {
         at(2, true).by_type({{INT8, 3}, {INT16, 3}});
         break;  // it has no version 1
       case CONCATENATION:
+        by_type({{INT4, 5}, {FLOAT16, 6}});
+        [[fallthrough]];
       case PACK:
         int8_then_int16().at(4, in(0, UINT32));
         break;
       case UNPACK:
-        by_type({{INT8, 2}, {UINT8, 2}, {BOOL, 3}, {INT16, 4}});
+        by_type({{INT8, 2}, {UINT8, 2}, {BOOL, 3}, {INT16, 4}, {FLOAT16, 5}, {BFLOAT16, 5}});
         break;
       case SPLIT:
         by_type({{INT8, 2}, {INT32, 3}, {INT16, 4}}, 1);
@@ -239,14 +255,15 @@ class Version {
         by_type({{INT8, 2}, {INT16, 4}}).at(3, rank() != 4);
         break;
       case SLICE:
-        by_type({{INT8, 2}, {STRING, 3}, {INT16, 4}, {UINT32, 6}}).at(5, rank() > 4);
+        by_type({{INT8, 2}, {STRING, 3}, {INT16, 4}, {UINT32, 6}, {INT4, 7}, {FLOAT16, 8}}).at(5, rank() > 4);
         break;
       case STRIDED_SLICE:
         by_type({{INT8, 2}, {BOOL, 3}, {STRING, 5}, {UINT32, 7}}).at(4, rank() > 4);
         at(6, set("ellipsis_mask") || set("new_axis_mask")).at(8, set("offset"));
         break;
       case TRANSPOSE:
-        by_type({{INT8, 2}, {BOOL, 3}, {INT16, 5}}).at(4, rank() > 4).at(6, rank() > 5);
+        by_type({{INT8, 2}, {BOOL, 3}, {INT16, 5}, {INT4, 7}, {BFLOAT16, 8}, {FLOAT16, 9}});
+        at(4, rank() > 4).at(6, rank() > 5).at(8, rank() > 6);
         break;
       case PAD:
       case PADV2:
@@ -262,7 +279,7 @@ class Version {
         by_type({{STRING, 2}, {INT16, 3}, {BOOL, 5}}).at(4, in(1, INT16));
         break;
       case DYNAMIC_UPDATE_SLICE:
-        at(2, in(2, INT64)).by_type({{FLOAT16, 3}, {INT16, 4}});
+        at(2, in(2, INT64)).by_type({{FLOAT16, 3}, {INT16, 4}, {INT4, 5}, {BFLOAT16, 6}});
         break;
       case FILL:
         by_type({{BOOL, 2}, {STRING, 2}, {INT8, 3}, {INT16, 3}, {FLOAT16, 4}}, 1);

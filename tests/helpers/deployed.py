@@ -69,8 +69,13 @@ def within_onert_micro(model, samples):
             assert op.inputs[0].shape[1] == 1 and not op.options["return_sequences"]
         if op.code in ("SPLIT", "SPLIT_V"):
             assert op.inputs[0 if op.code == "SPLIT" else 2].numpy() >= 0
-        if op.code == "MEAN":
-            assert len(op.inputs[0].shape) != 3 or op.inputs[1].numpy().size > 1
+        if op.code in ("MEAN", "SUM", "REDUCE_MAX", "REDUCE_PROD"):
+            assert op.inputs[1].numpy().size <= 2 and op.inputs[1].numpy().min() >= 0
+        if op.code == "BATCH_MATMUL":
+            assert not op.options["adjoint_lhs"] and not op.options["adjoint_rhs"]
+        if op.code in ("ADD", "SUB", "MUL"):
+            first = next(tensor for tensor in op.inputs if not tensor.is_constant)
+            assert len(first.shape) < len(op.outputs[0].shape) or first.shape == op.outputs[0].shape
     runner = circleopt.Interpreter(model)
     return [runner.run(sample) for sample in samples]
 

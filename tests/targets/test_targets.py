@@ -91,8 +91,8 @@ def test_static_sizes(steps, batch, sequence, more, target):
     check(lowered, target, [case(), case()])
 
 
-@pytest.mark.parametrize("target", ["tflite", "onert-micro"])
-@pytest.mark.parametrize("sequence", [False, True])
+# onert-micro has no empty tensors, so it cannot give an empty sequence.
+@pytest.mark.parametrize(("sequence", "target"), [(False, "tflite"), (True, "tflite"), (False, "onert-micro")])
 def test_no_steps(sequence, target):
     model, case = gru(0, 2, sequence)
     check(optimize(model, target=target).model, target, [case()])
@@ -243,13 +243,6 @@ def test_tflite_micro_warns_of_a_second_signature():
     )
     model = circleopt.chef(f'{graph} graph {{ {graph} }} signature_def {{ signature_key: "other" subgraph_index: 1 }}')
     assert "subgraph 0 alone" in optimize(model, target="tflite-micro").report.warnings[0].message
-
-
-def test_tflite_micro_refuses_to_pad_past_a_zero_point():
-    x = given(np.zeros((1, 2, 2, 1), "int8"), scale=0.5, zero_point=3)
-    model, _ = one_op("SPACE_TO_BATCH_ND", [x, const([2, 2]), const([[1, 1], [0, 0]])], [x])
-    with pytest.raises(Error, match="padding with a zero point"):
-        optimize(model, target="tflite-micro")
 
 
 def test_inspect_lists_layers_and_flags_that_work(cli, tmp_path):

@@ -1,7 +1,9 @@
 // A scale or a shift of each channel goes into the layer that reads the channels, or becomes a layer itself.
 #include <algorithm>
+#include <cmath>
 
 #include "passes/fusion/absorption.h"
+#include "passes/fusion/precision.h"
 #include "passes/priority.h"
 
 namespace circleopt::algebra {
@@ -21,6 +23,19 @@ Outcome scale_into_weights(const Match& match, Rewriter& rewriter) {
   return rewriter.copy(layer, operands)->outputs();
 }
 
+const Guard kCancellation = {"the constant is large, or is added to an input of the model"};
+
+// x + s is exact where it takes a mean off the data, while W x and W s are both rounded before they cancel. Computed
+// data has been rounded at the size of its mean already, so there only a large mean does harm.
+void guard_against_cancellation(const Match& match, const Rewriter& rewriter, double largest_term) {
+  constexpr double kLargeTerm = 16;
+  if (is_unrounded_input(*match["x"]))
+    rewriter.hold_back(kCancellation, "it may take a mean off the input, which is exact only before the matmul");
+  if (largest_term > kLargeTerm)
+    rewriter.hold_back(kCancellation,
+                       text("terms as large as ", largest_term, " would cancel, and take digits with them"));
+}
+
 // W (x + s) + b = W x + (W s + b)
 Outcome shift_into_bias(const Match& match, Rewriter& rewriter) {
   const Op& layer = match.root();
@@ -30,12 +45,19 @@ Outcome shift_into_bias(const Match& match, Rewriter& rewriter) {
   if (depth % shift.size() != 0)
     return decline("the ", shift.size(), " channels do not line up with weights of shape ", layer.input(1)->shape);
   ChannelMap after{.shift = Floats(units)};
+  double largest_term = 0;
   for (size_t unit = 0; unit < units; ++unit) {
     double total = 0;
-    for (size_t first = unit * depth; first < (unit + 1) * depth; first += shift.size())
-      for (size_t i = 0; i < shift.size(); ++i) total += double{weights[first + i]} * shift[i];
+    for (size_t first = unit * depth; first < (unit + 1) * depth; first += shift.size()) {
+      for (size_t i = 0; i < shift.size(); ++i) {
+        const double term = double{weights[first + i]} * shift[i];
+        total += term;
+        largest_term = std::max({largest_term, std::abs(term), double{std::abs(shift[i])}});
+      }
+    }
     after.shift[unit] = static_cast<float>(total);
   }
+  guard_against_cancellation(match, rewriter, largest_term);
   std::vector<Tensor*> operands = operands_followed_by(rewriter, layer, after);
   operands[0] = match["x"];
   return rewriter.copy(layer, operands)->outputs();
@@ -114,7 +136,7 @@ const RegisterPass kMulToWeights({
     .name = "fuse_mul_to_fullyconnected_weights",
     .help = "Move a constant factor of each channel into the weights of the FULLY_CONNECTED after it.",
     .in_o1 = true,
-    .guards = kArithmeticGuards,
+    .guards = kRegroupingGuards,
     .new_intermediates = true,
     .rules = one_rule([] { return op(FULLY_CONNECTED, {scale_of(any("x"))}).with_activation(); }, scale_into_weights),
 });
@@ -123,7 +145,7 @@ const RegisterPass kAddToBias({
     .name = "fuse_add_to_fullyconnected_bias",
     .help = "Move a constant that is added to each channel into the bias of the FULLY_CONNECTED after it.",
     .in_o1 = true,
-    .guards = kArithmeticGuards,
+    .guards = {&kTargetHasKernels, &kWeightsDoNotGrow, &kNoStepFollows, &kCancellation},
     .new_intermediates = true,
     .rules = one_rule([] { return op(FULLY_CONNECTED, {shift_of(any("x"))}).with_activation(); }, shift_into_bias),
 });

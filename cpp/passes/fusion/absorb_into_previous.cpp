@@ -1,5 +1,6 @@
 // A scale or a shift of each channel goes into the layer that computes the channels.
 #include "passes/fusion/absorption.h"
+#include "passes/fusion/precision.h"
 
 namespace circleopt::algebra {
 namespace {
@@ -15,7 +16,7 @@ const RegisterPass kAddWithConv({
     .help =
         "Move a constant that is added to each channel into the bias of the CONV_2D or DEPTHWISE_CONV_2D before it.",
     .in_o1 = true,
-    .guards = kArithmeticGuards,
+    .guards = kRegroupingGuards,
     .new_intermediates = true,
     .rules = absorbing(shift_of, {CONV_2D, DEPTHWISE_CONV_2D}),
 });
@@ -24,7 +25,7 @@ const RegisterPass kAddWithTransposeConv({
     .name = "fuse_add_with_tconv",
     .help = "Move a constant that is added to each channel into the bias of the TRANSPOSE_CONV before it.",
     .in_o1 = true,
-    .guards = kArithmeticGuards,
+    .guards = kRegroupingGuards,
     .new_intermediates = true,
     .rules = absorbing(shift_of, {TRANSPOSE_CONV}),
 });
@@ -33,7 +34,7 @@ const RegisterPass kAddWithFullyConnected({
     .name = "fuse_add_with_fully_connected",
     .help = "Move a constant that is added to each unit into the bias of the FULLY_CONNECTED before it.",
     .in_o1 = true,
-    .guards = kArithmeticGuards,
+    .guards = kRegroupingGuards,
     .new_intermediates = true,
     .rules = absorbing(shift_of, {FULLY_CONNECTED}),
 });
@@ -42,7 +43,7 @@ const RegisterPass kMulWithConv({
     .name = "fuse_mul_with_conv",
     .help = "Move a constant factor of each channel into the CONV_2D or DEPTHWISE_CONV_2D before it.",
     .in_o1 = true,
-    .guards = kArithmeticGuards,
+    .guards = kRegroupingGuards,
     .new_intermediates = true,
     .rules = absorbing(scale_of, {CONV_2D, DEPTHWISE_CONV_2D}),
 });
@@ -51,7 +52,7 @@ const RegisterPass kMulWithFullyConnected({
     .name = "fuse_mul_with_fullyconnected",
     .help = "Move a constant factor of each unit into the FULLY_CONNECTED before it.",
     .in_o1 = true,
-    .guards = kArithmeticGuards,
+    .guards = kRegroupingGuards,
     .new_intermediates = true,
     .rules = absorbing(scale_of, {FULLY_CONNECTED}),
 });
@@ -67,7 +68,7 @@ const RegisterPass kBatchNormWithConv({
     .name = "fuse_batchnorm_with_conv",
     .help = "Move a batch normalization (MUL, then ADD) into the CONV_2D before it.",
     .in_o1 = true,
-    .guards = kArithmeticGuards,
+    .guards = kRegroupingGuards,
     .new_intermediates = true,
     .rules = absorbing(batch_norm_of, {CONV_2D}),
 });
@@ -76,7 +77,7 @@ const RegisterPass kBatchNormWithDepthwiseConv({
     .name = "fuse_batchnorm_with_dwconv",
     .help = "Move a batch normalization (MUL, then ADD) into the DEPTHWISE_CONV_2D before it.",
     .in_o1 = true,
-    .guards = kArithmeticGuards,
+    .guards = kRegroupingGuards,
     .new_intermediates = true,
     .rules = absorbing(batch_norm_of, {DEPTHWISE_CONV_2D}),
 });
@@ -85,7 +86,7 @@ const RegisterPass kBatchNormWithTransposeConv({
     .name = "fuse_batchnorm_with_tconv",
     .help = "Move a batch normalization (MUL, then ADD) into the TRANSPOSE_CONV before it.",
     .in_o1 = true,
-    .guards = kArithmeticGuards,
+    .guards = kRegroupingGuards,
     .new_intermediates = true,
     .options = {&kFuseTransposeConvActivation},
     .rules = absorbing(batch_norm_of, {TRANSPOSE_CONV}),

@@ -1,6 +1,7 @@
 // Two reshapes, transposes or means in a row become one.
 #include <algorithm>
 
+#include "passes/fusion/precision.h"
 #include "passes/layout/relayout.h"
 #include "passes/priority.h"
 
@@ -52,11 +53,13 @@ Outcome skip_transpose_before_mean(const Match& m, Rewriter& rewriter) {
   return reshape_like(rewriter, results[0], *m.root().output());
 }
 
-RegisterPass merging(std::string name, std::string help, Pattern root, Outcome (*rewrite)(const Match&, Rewriter&)) {
+RegisterPass merging(std::string name, std::string help, Pattern root, Outcome (*rewrite)(const Match&, Rewriter&),
+                     std::vector<const Guard*> guards = {}) {
   return RegisterPass({.name = std::move(name),
                        .help = std::move(help),
                        .in_o1 = true,
                        .priority = priority::kMergeLayout,
+                       .guards = std::move(guards),
                        .rules = [=] { return std::vector<Rule>{{root, rewrite}}; }});
 }
 
@@ -68,7 +71,7 @@ const RegisterPass kPasses[] = {
     merging("remove_redundant_transpose", "Merge two TRANSPOSEs in a row into one, or none if they cancel.",
             any_transpose(any_transpose(any("x")).shared().as("first")), merge_transposes),
     merging("fuse_mean_with_mean", "Merge two MEANs in a row into one over the axes of both.",
-            mean_of(mean_of(any("x")).as("first")), merge_means),
+            mean_of(mean_of(any("x")).as("first")), merge_means, {&kNoStepFollows}),
     merging("fuse_transpose_with_mean",
             "Let a MEAN read past a TRANSPOSE that only reorders the axes which it reduces.",
             mean_of(any_transpose(any("x")).shared().as("transposed")).with_quantized(), skip_transpose_before_mean),

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "passes/fusion/absorption.h"
+#include "passes/fusion/precision.h"
 #include "passes/priority.h"
 
 namespace circleopt::algebra {
@@ -52,13 +53,21 @@ Outcome merge_constants(const Match& match, Rewriter& rewriter) {
                               : instead_of_root(match, rewriter, MUL, {match["x"], merged});
 }
 
+const Guard kMayBeZero = {"the operand of the root may be 0"};
+
+Tensor* reciprocal_root(Rewriter& rewriter, Tensor* x) {
+  if (!is_positive(*x))
+    rewriter.hold_back(kMayBeZero, text(quote(x->name), " may be 0, whose RSQRT is NaN in XNNPACK"));
+  return rewriter.op(RSQRT, {x});
+}
+
 Outcome make_rsqrt(const Match& match, Rewriter& rewriter) {
-  return activated(rewriter, rewriter.op(RSQRT, {match["x"]}), clamp_of(match.root()));
+  return activated(rewriter, reciprocal_root(rewriter, match["x"]), clamp_of(match.root()));
 }
 
 Outcome multiply_by_rsqrt(const Match& match, Rewriter& rewriter) {
   check_float(*match["x"]);
-  return instead_of_root(match, rewriter, MUL, {match["numerator"], rewriter.op(RSQRT, {match["x"]})});
+  return instead_of_root(match, rewriter, MUL, {match["numerator"], reciprocal_root(rewriter, match["x"])});
 }
 
 Outcome add_negated(const Match& match, Rewriter& rewriter) {
@@ -112,7 +121,7 @@ const RegisterPass kMulWithDiv({
     .name = "fuse_mul_with_div",
     .help = "Merge a MUL and a DIV with constants into one of the two.",
     .in_o1 = true,
-    .guards = kArithmeticGuards,
+    .guards = kRegroupingGuards,
     .new_intermediates = true,
     .rules = one_rule(product_and_quotient, merge_constants),
 });
@@ -121,7 +130,7 @@ const RegisterPass kRsqrt({
     .name = "fuse_rsqrt",
     .help = "Replace 1 / sqrt(x) by RSQRT.",
     .in_o1 = true,
-    .guards = kArithmeticGuards,
+    .guards = {&kTargetHasKernels, &kNoStepFollows, &kMayBeZero},
     .new_intermediates = true,
     .rules = one_rule([] { return (scalar(1) / op(SQRT, {any("x")})).with_activation(); }, make_rsqrt),
 });
@@ -130,7 +139,7 @@ const RegisterPass kSqrtDiv({
     .name = "transform_sqrt_div_to_rsqrt_mul",
     .help = "Replace a / sqrt(x) by a * rsqrt(x).",
     .in_o1 = true,
-    .guards = kArithmeticGuards,
+    .guards = {&kTargetHasKernels, &kNoStepFollows, &kMayBeZero},
     .new_intermediates = true,
     .rules = one_rule([] { return (any("numerator") / op(SQRT, {any("x")})).with_activation(); }, multiply_by_rsqrt),
 });
@@ -146,7 +155,7 @@ const RegisterPass kHorizontalLayers({
     .name = "fuse_horizontal_fc_layers",
     .help = "Merge the sum of two FULLY_CONNECTED operators on one input into one.",
     .in_o1 = true,
-    .guards = kArithmeticGuards,
+    .guards = kRegroupingGuards,
     .new_intermediates = true,
     .rules = one_rule(sum_of_layers, merge_layers),
 });

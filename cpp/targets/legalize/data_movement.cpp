@@ -1,9 +1,9 @@
 // Moves of data that a microcontroller's runtime cannot make, as moves that it can. Its shapes are static.
 #include <algorithm>
-#include <numeric>
 
 #include "ir/constants.h"
 #include "ops/tensor/slicing.h"
+#include "targets/kernel_list.h"
 #include "targets/legalize/rules.h"
 
 namespace circleopt {
@@ -11,33 +11,38 @@ namespace {
 
 using enum BuiltinOperator;
 
-const Shape& static_shape(const Tensor* x) {
-  require(x->has_static_shape(), "the shape of ", quote(x->name), " is not static");
-  return x->shape;
-}
-
-std::vector<int64_t> constant_operand(const Op& op, size_t index) {
-  const auto values = constant_ints(op.input(index));
-  require(values.has_value(), "its operand ", index, " is not constant");
-  return *values;
-}
-
 // A CONCATENATION may requantize its parts; operators that only move data may not.
 void require_one_quantization(const Op& op) {
-  for (const Tensor* part : op.inputs())
-    require(same_quantization(*part, *op.output()), "its parts are not all quantized like its result");
+  require(one_quantization(op).empty(), "its operands are not all quantized like its result");
 }
 
 Tensor* joined(Rewriter& b, std::vector<Tensor*> parts, size_t axis) {
   return concat_in_groups(b, std::move(parts), static_cast<int64_t>(axis), b.context.target().can.max_concatenated);
 }
 
-Outcome as_reshape(const Op& op, Rewriter& b) { return b.reshape(op.input(0), static_shape(op.output())); }
+Outcome as_reshape(const Op& op, Rewriter& b) {
+  const Shape& shape = static_shape(op.output());
+  if (op.code != RESHAPE) return b.reshape(op.input(0), shape);
+  if (op.input(0)->shape == shape && !op.output()->is_output()) return op.input(0);
+  Tensor* result = b.op(RESHAPE, {op.input(0), b.ints(shape)}, {{"new_shape", shape}});
+  if (runs(b, result)) return result;
+  // No RESHAPE gives a scalar, but a GATHER does.
+  if (!shape.empty()) return skip();
+  result = b.op(GATHER, {b.reshape(op.input(0), {1}), b.int_scalar(0)});
+  return runs(b, result) ? Outcome(result) : skip();
+}
 
 Outcome concatenation(const Op& op, Rewriter& b) {
-  if (op.inputs().size() <= b.context.target().can.max_concatenated) return skip();
+  std::vector<Tensor*> parts = op.inputs();
+  std::erase_if(parts, [](const Tensor* part) { return element_count(static_shape(part)) == 0; });
+  if (parts.empty() || op.activation() != Activation::NONE) return skip();
   require_one_quantization(op);
-  return joined(b, op.inputs(), normalize_axis(op.int_option("axis"), op.output()->rank()));
+  const size_t axis = normalize_axis(op.int_option("axis"), op.output()->rank());
+  if (parts.size() < op.inputs().size() || parts.size() == 1 || parts.size() > b.context.target().can.max_concatenated)
+    return joined(b, parts, axis);
+  for (Tensor*& part : parts) part = around_axes(b, part, axis, axis + 1);
+  Tensor* result = b.concat(parts, 1);
+  return runs(b, result) ? Outcome(b.reshape(result, op.output()->shape)) : skip();
 }
 
 Outcome pack(const Op& op, Rewriter& b) {
@@ -58,17 +63,13 @@ Outcome add_n(const Op& op, Rewriter& b) {
   return sum;
 }
 
-// SPLIT, SPLIT_V and UNPACK: the same with an axis that is not negative, or else a SLICE for each result that is used.
+// SPLIT, SPLIT_V and UNPACK: a SLICE for each result that is used.
 Outcome split(const Op& op, Rewriter& b) {
+  require_one_quantization(op);
   Tensor* x = op.input(op.code == SPLIT);
-  const size_t axis_operand = op.code == SPLIT ? 0 : 2;
-  const int64_t given = op.code == UNPACK ? op.int_option("axis") : constant_operand(op, axis_operand).at(0);
+  const int64_t given =
+      op.code == UNPACK ? op.int_option("axis") : constant_operand(op, op.code == SPLIT ? 0 : 2).at(0);
   const size_t axis = normalize_axis(given, x->rank());
-  if (given < 0 && op.code != UNPACK) {
-    std::vector<Tensor*> operands = op.inputs();
-    operands[axis_operand] = b.int_scalar(static_cast<int64_t>(axis));
-    return b.copy(op, operands)->outputs();
-  }
   std::vector<Tensor*> results;
   int64_t first = 0;
   for (const Tensor* old : op.outputs()) {
@@ -79,49 +80,95 @@ Outcome split(const Op& op, Rewriter& b) {
   return results;
 }
 
-// With every axis spelled out, no mask that changes the rank, and no offset.
-Outcome strided_slice(const Op& op, Rewriter& b) {
-  const std::optional<Slicing> slicing = slicing_of(op);
-  if (!slicing || static_shape(op.input(0)).empty()) return skip();
+// A SLICE or a STRIDED_SLICE with every axis spelled out, whichever runs. Null if neither does.
+Tensor* sliced(Rewriter& b, Tensor* x, const std::vector<AxisSlice>& axes) {
   std::vector<int64_t> begins, ends, strides, sizes;
   int64_t to_the_start = 0;
-  for (const AxisSlice& axis : slicing->axes) {
-    const int64_t stride = axis.size > 1 ? axis.stride : 1, begin = axis.size > 0 ? axis.begin : 0;
-    const int64_t end = begin + (axis.size - 1) * stride + (stride > 0 ? 1 : -1);
+  for (const AxisSlice& axis : axes) {
+    const int64_t stride = axis.size > 1 ? axis.stride : 1;
+    const int64_t end = axis.begin + (axis.size - 1) * stride + (stride > 0 ? 1 : -1);
     if (end < 0) to_the_start |= int64_t{1} << begins.size();
-    begins.push_back(begin);
+    begins.push_back(axis.begin);
     ends.push_back(end);
     strides.push_back(stride);
     sizes.push_back(axis.size);
   }
-  const bool is_plain = std::all_of(strides.begin(), strides.end(), [](int64_t stride) { return stride == 1; });
-  Tensor* part = is_plain ? b.op(SLICE, {op.input(0), b.ints(begins), b.ints(sizes)})
-                          : b.op(STRIDED_SLICE, {op.input(0), b.ints(begins), b.ints(ends), b.ints(strides)},
-                                 {{"end_mask", to_the_start}});
-  if (!is_plain && !b.context.target().runs(*part->producer())) return skip();
-  return b.reshape(part, slicing->shape);
+  if (strides == std::vector<int64_t>(strides.size(), 1))
+    if (Tensor* part = b.op(SLICE, {x, b.ints(begins), b.ints(sizes)}); runs(b, part)) return part;
+  Tensor* part = b.op(STRIDED_SLICE, {x, b.ints(begins), b.ints(ends), b.ints(strides)}, {{"end_mask", to_the_start}});
+  return runs(b, part) ? part : nullptr;
 }
 
-Outcome reverse(const Op& op, Rewriter& b) {
-  constexpr int64_t kLongestAxis = 1 << 20;
+// All axes at once, or else one axis at a time, at rank 3.
+Outcome slice(const Op& op, Rewriter& b) {
+  const std::optional<Slicing> slicing = slicing_of(op);
   Tensor* x = op.input(0);
-  for (int64_t given : constant_operand(op, 1)) {
-    const size_t axis = normalize_axis(given, x->rank());
-    require(static_shape(x)[axis] <= kLongestAxis, "its axis is longer than ", kLongestAxis);
-    std::vector<int64_t> backwards(x->shape[axis]);
-    std::iota(backwards.rbegin(), backwards.rend(), 0);
-    if (backwards.size() > 1) x = b.op(GATHER, {x, b.ints(backwards)}, {{"axis", axis}});
+  Shape shape = static_shape(x);
+  if (!slicing || element_count(static_shape(op.output())) == 0) return skip();
+  if (Tensor* part = shape.empty() ? x : sliced(b, x, slicing->axes)) return b.reshape(part, slicing->shape);
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    const AxisSlice& range = slicing->axes[axis];
+    if (range.takes_all(shape[axis])) continue;
+    x = b.reshape(x, {element_count(shape, 0, axis), shape[axis], element_count(shape, axis + 1)});
+    x = sliced(b, x, {{.size = x->shape[0]}, range, {.size = x->shape[2]}});
+    if (!x) return skip();
+    shape[axis] = range.size;
   }
-  return x;
+  return b.reshape(x, slicing->shape);
 }
 
-// TILE and BROADCAST_TO. The copies double, so the operators are few.
+// With axes of size 1 dropped, and axes that stay neighbours merged.
+Outcome transpose(const Op& op, Rewriter& b) {
+  const Shape& shape = static_shape(op.input(0));
+  std::vector<std::pair<size_t, size_t>> runs_of_axes;  // the first and the last of each, in the result's order
+  for (int64_t given : constant_operand(op, 1)) {
+    const size_t axis = normalize_axis(given, shape.size());
+    if (shape[axis] == 1) continue;
+    const bool continues = !runs_of_axes.empty() && runs_of_axes.back().second < axis &&
+                           element_count(shape, runs_of_axes.back().second + 1, axis) == 1;
+    if (continues) {
+      runs_of_axes.back().second = axis;
+    } else {
+      runs_of_axes.emplace_back(axis, axis);
+    }
+  }
+  if (runs_of_axes.size() <= 1) return b.reshape(op.input(0), op.output()->shape);
+  auto in_input_order = runs_of_axes;
+  std::sort(in_input_order.begin(), in_input_order.end());
+  Shape merged;
+  for (const auto& [first, last] : in_input_order) merged.push_back(element_count(shape, first, last + 1));
+  std::vector<int64_t> order;
+  for (const auto& run : runs_of_axes)
+    order.push_back(std::find(in_input_order.begin(), in_input_order.end(), run) - in_input_order.begin());
+  Tensor* x = b.reshape(op.input(0), merged);
+  if (Tensor* result = b.transpose(x, order); runs(b, result)) return b.reshape(result, op.output()->shape);
+
+  // Bringing one axis to its place is a TRANSPOSE of rank 4 at most.
+  std::vector<int64_t> waiting(order.size());
+  for (size_t i = 0; i < waiting.size(); ++i) waiting[i] = static_cast<int64_t>(i);
+  int64_t placed = 1;
+  for (int64_t axis : order) {
+    const size_t place = std::find(waiting.begin(), waiting.end(), axis) - waiting.begin();
+    if (place > 0) {
+      x = b.reshape(x, {placed, element_count(merged, 0, place), merged[place], element_count(merged, place + 1)});
+      x = b.transpose(x, {0, 2, 1, 3});
+      if (!runs(b, x)) return skip();
+    }
+    placed *= merged[place];
+    merged.erase(merged.begin() + place);
+    waiting.erase(waiting.begin() + place);
+  }
+  return b.reshape(x, op.output()->shape);
+}
+
+// TILE, BROADCAST_TO and FILL. The copies double, so the operators are few.
 Outcome tile(const Op& op, Rewriter& b) {
   const Shape& wanted = static_shape(op.output());
   if (element_count(wanted) == 0) return skip();
-  Shape shape = static_shape(op.input(0));
+  Tensor* x = op.input(op.code == FILL);
+  Shape shape = static_shape(x);
   shape.insert(shape.begin(), wanted.size() - shape.size(), 1);
-  Tensor* x = b.reshape(op.input(0), shape);
+  x = b.reshape(x, shape);
   for (size_t axis = shape.size(); axis--;) {
     std::vector<Tensor*> parts;
     for (int64_t copies = wanted[axis] / shape[axis]; copies > 0; copies /= 2) {
@@ -133,35 +180,65 @@ Outcome tile(const Op& op, Rewriter& b) {
   return x;
 }
 
-// As the mean over the height and width of an image.
-Outcome mean_over_one_axis(const Op& op, Rewriter& b) {
-  const std::vector<int64_t> axes = constant_operand(op, 1);
-  const Shape& shape = static_shape(op.input(0));
-  if (!b.context.target().has_kernel(GRU) || shape.size() != 3 || axes.empty()) return skip();
-  const size_t axis = normalize_axis(axes[0], 3);
-  for (int64_t other : axes)
-    if (normalize_axis(other, 3) != axis) return skip();
-  Tensor* image =
-      b.reshape(op.input(0), {element_count(shape, 0, axis), shape[axis], 1, element_count(shape, axis + 1)});
-  return b.reshape(b.op_like(*op.output(), MEAN, {image, b.ints({1, 2})}, {{"keep_dims", true}}), op.output()->shape);
+// The constant 0 of x's type and quantization.
+Tensor* real_zero(Builder& b, const Tensor& x) {
+  require(bit_width(x.type) >= 8, "it has no kernel for ", x.type);
+  const int64_t zero_point =
+      x.is_quantized() && !x.quantization->zero_point.empty() ? x.quantization->zero_point[0] : 0;
+  return constant_like(b, x, {}, Bytes::adopt(std::vector{zero_point}).slice(0, bit_width(x.type) / 8));
 }
 
-Outcome pad_with_zeros(const Op& op, Rewriter& b) {
-  if (uniform_float(op.input(2)) != 0.f) return decline("it does not pad with the constant 0");
-  return b.op(PAD, {op.input(0), op.input(1)});
+// PAD and PADV2, as a CONCATENATION along each padded axis.
+Outcome pad(const Op& op, Rewriter& b) {
+  require_one_quantization(op);
+  Tensor* x = op.input(0);
+  if (uniform_float(op.input(2)) == 0.f) return b.op(PAD, {x, op.input(1)});
+  Tensor* value = op.input(2) ? reshaped(b, op.input(2), {}) : real_zero(b, *x);
+  const std::vector<int64_t> paddings = constant_operand(op, 1);
+  for (size_t axis = 0; axis < x->rank(); ++axis) {
+    std::vector<Tensor*> parts = {x};
+    for (size_t side : {0, 1}) {
+      Shape margin = static_shape(x);
+      margin[axis] = paddings[2 * axis + side];
+      if (margin[axis] > 0) parts.insert(side ? parts.end() : parts.begin(), broadcast_to(b, value, margin));
+    }
+    x = b.concat(parts, static_cast<int64_t>(axis));
+  }
+  return x;
+}
+
+// Along each axis, what lies before the update and what lies after it are joined to it.
+Outcome update_slice(const Op& op, Rewriter& b) {
+  require_one_quantization(op);
+  const std::vector<int64_t> starts = constant_operand(op, 2);
+  const Shape& whole = static_shape(op.input(0));
+  const Shape& part = static_shape(op.input(1));
+  const auto start = [&](size_t axis) { return std::clamp<int64_t>(starts[axis], 0, whole[axis] - part[axis]); };
+  std::vector<Tensor*> surroundings = {op.input(0)};  // the input, cut to the update along the axes before each
+  for (size_t axis = 0; axis + 1 < whole.size(); ++axis)
+    surroundings.push_back(b.slice(surroundings.back(), axis, start(axis), part[axis]));
+  Tensor* result = op.input(1);
+  for (size_t axis = whole.size(); axis--;) {
+    const int64_t end = start(axis) + part[axis];
+    std::vector<Tensor*> parts = {result};
+    if (start(axis) > 0) parts.insert(parts.begin(), b.slice(surroundings[axis], axis, 0, start(axis)));
+    if (end < whole[axis]) parts.push_back(b.slice(surroundings[axis], axis, end, whole[axis] - end));
+    result = b.concat(parts, static_cast<int64_t>(axis));
+  }
+  return result;
+}
+
+// SHAPE, RANK and ZEROS_LIKE.
+Outcome from_shape_alone(const Op& op, Rewriter& b) {
+  const Shape& shape = static_shape(op.input(0));
+  if (op.code == SHAPE) return b.ints(shape, {std::ssize(shape)}, op.output()->type);
+  if (op.code == RANK) return b.int_scalar(std::ssize(shape));
+  return op.output()->is_quantized() ? skip() : Outcome(broadcast_to(b, real_zero(b, *op.output()), shape));
 }
 
 Outcome embedding_lookup(const Op& op, Rewriter& b) {
   if (op.input(1)->type != op.output()->type) return skip();
   return b.op(GATHER, {op.input(1), op.input(0)});
-}
-
-// PyTorch's indices and paddings are INT64.
-Outcome narrow_indices(const Op& op, Rewriter& b) {
-  std::vector<Tensor*> operands = op.inputs();
-  if (op.input(1)->type != TensorType::INT64) return skip();
-  operands[1] = b.ints(constant_operand(op, 1), op.input(1)->shape);
-  return b.copy(op, operands)->outputs();
 }
 
 // The operators of its subgraph, in its place. Only one that calls nothing in turn, which bounds the growth.
@@ -191,18 +268,17 @@ Outcome inline_call(const Op& op, Rewriter& b) {
 
 std::vector<Rule> data_movement_rules() {
   return {
-      rule_folding_what_cannot_run(),
-      lowering_rule({EXPAND_DIMS, SQUEEZE}, as_reshape),
+      lowering_rule({EXPAND_DIMS, SQUEEZE, RESHAPE}, as_reshape),
       lowering_rule({CONCATENATION}, concatenation),
       lowering_rule({PACK}, pack),
       lowering_rule({ADD_N}, add_n),
       lowering_rule({SPLIT, SPLIT_V, UNPACK}, split),
-      lowering_rule({STRIDED_SLICE}, strided_slice),
-      lowering_rule({REVERSE_V2}, reverse),
-      lowering_rule({BROADCAST_TO, TILE}, tile),
-      lowering_rule({MEAN}, mean_over_one_axis),
-      lowering_rule({GATHER, GATHER_ND, MIRROR_PAD, PAD, PADV2}, narrow_indices),
-      lowering_rule({PADV2}, pad_with_zeros),
+      lowering_rule({SLICE, STRIDED_SLICE}, slice),
+      lowering_rule({TRANSPOSE}, transpose),
+      lowering_rule({BROADCAST_TO, TILE, FILL}, tile),
+      lowering_rule({PAD, PADV2}, pad),
+      lowering_rule({DYNAMIC_UPDATE_SLICE}, update_slice),
+      lowering_rule({SHAPE, RANK, ZEROS_LIKE}, from_shape_alone),
       lowering_rule({EMBEDDING_LOOKUP}, embedding_lookup),
       lowering_rule({CALL, STABLEHLO_COMPOSITE}, inline_call),
   };

@@ -86,6 +86,11 @@ void lower_to_target(Model& model, Context& context) {
   for (const auto& step : context.target().lowering) step(legalizer);
 }
 
+void finish_for_target(Model& model, Context& context) {
+  Legalizer legalizer(model, context);
+  for (const auto& step : context.target().finishing) step(legalizer);
+}
+
 void refuse_unknown_dimensions(Legalizer& legalizer) {
   legalizer.refuse(unknown_dimensions(legalizer.model, legalizer.target));
 }

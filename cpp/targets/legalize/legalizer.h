@@ -43,6 +43,7 @@ class Legalizer {
 
 // Runs the lowering steps of the context's target. Shapes must have been inferred.
 void lower_to_target(Model& model, Context& context);
+void finish_for_target(Model& model, Context& context);
 
 // Steps.
 void refuse_unknown_dimensions(Legalizer& legalizer);

@@ -1,4 +1,4 @@
-"""Operators that a target lacks are respelled with the same values, or refused by name; and operator versions."""
+"""Operators that a target lacks are rewritten with the same values, or refused by name; and operator versions."""
 
 import numpy as np
 import pytest
@@ -28,7 +28,7 @@ def int8(*shape):
     return given(x(*shape, dtype="int8"), scale=0.1, zero_point=3)
 
 
-RESPELLED = [
+LEGALIZED = [
     case("SQUEEZE", x(2, 1, 3)),
     case("EXPAND_DIMS", x(2, 3, dtype="int32"), const(1)),
     case("CONCATENATION", *(x(2, 1 + i % 3) for i in range(40)), axis=-1),
@@ -59,7 +59,14 @@ RESPELLED = [
     *(case(code, x(3, 9)) for code in ("RELU_0_TO_1", "RELU_N1_TO_1")),
     case("HARD_SWISH", 3 * x(3, 9)),
     case("PRELU", x(2, 1, 2, 2, 3), const(x(3))),
-    case("GELU", 2 * x(3, 9), approximate=True),
+    *(case("GELU", 2 * x(3, 9), approximate=approximate) for approximate in (False, True)),
+    case("CUMSUM", x(2, 11), const(-1), exclusive=True, reverse=True),
+    case("PADV2", x(3), const([[1, 1]]), const(2.0)),
+    case(
+        "SPACE_TO_BATCH_ND", int8(1, 2, 2, 1), const([2, 2]), const([[1, 1], [0, 0]]), outputs=[result("int8", 0.1, 3)]
+    ),
+    case("GREATER", x(4, 1), x(4)),
+    case("SUB", x(3, 1), x(3, 4)),
     *(case("POW", abs(x(3, 9)) + 1, const(exponent)) for exponent in (2.0, 3.0, 0.5, -0.5)),
     case("REDUCE_MIN", x(3, 4), const([1])),
     *(case(code, np.array([[1, 1], [1, 0], [0, 0]], bool), const([1])) for code in ("REDUCE_ANY", "REDUCE_ALL")),
@@ -67,8 +74,8 @@ RESPELLED = [
 
 
 @pytest.mark.parametrize("target", ["tflite-micro", "onert-micro"])
-@pytest.mark.parametrize(("code", "operands", "outputs", "options"), RESPELLED)
-def test_respelled_operators_compute_what_litert_does(code, operands, outputs, options, target):
+@pytest.mark.parametrize(("code", "operands", "outputs", "options"), LEGALIZED)
+def test_legalized_operators_compute_what_litert_does(code, operands, outputs, options, target):
     model, sample = one_op(code, operands, outputs, **options)
     want = on_litert(model, [sample], "BUILTIN_REF")
     assert_close(RUNTIMES[target](optimize(model, target=target).model, [sample]), want)
@@ -144,13 +151,15 @@ def test_weights_that_tflite_micro_would_misread_are_folded():
     [
         ("tflite", "RMS_NORM", [int8(1, 2, 3), const(x(3))], [result("int8", 0.1)], "Circle only.*not INT8"),
         ("tflite", "GRU", [x(2, 1, 3), x(6, 2), None, x(6, 3), None, x(2)], [result("float32")], "input weights"),
-        ("tflite-micro", "GELU", [x(3)], 1, "GELU has no kernel.*erf"),
+        ("tflite-micro", "POW", [x(3), x(3)], 1, "POW has no kernel.*its exponent is not one constant"),
+        ("tflite-micro", "GATHER", [x(3), given([0], "int64")], 1, "GATHER has no kernel for indices of INT64"),
         ("tflite-micro", "NEG", [x(3, dtype="int64")], 1, "NEG has no kernel for INT64"),
         ("tflite-micro", "ARG_MAX", [x(3), const(0)], 1, "ARG_MAX has no kernel for FLOAT32 to INT64"),
         ("tflite-micro", "CUSTOM(Erf)", [x(3)], 1, r"CUSTOM\(Erf\) has no kernel"),
         ("tflite-micro", "DEQUANTIZE", [given(x(2, dtype="int8"), scale=[1, 2])], 1, "a scale for each channel"),
-        ("onert-micro", "CUMSUM", [x(3), const(0)], 1, r"CUMSUM has no kernel \(CUMSUM 'out0'\)"),
-        ("onert-micro", "PADV2", [x(3), const([[1, 1]]), const(2.0)], 1, "does not pad with the constant 0"),
+        ("onert-micro", "ATAN2", [x(3), x(3)], 1, r"ATAN2 has no kernel \(ATAN2 'out0'\)"),
+        ("onert-micro", "CAST", [x(3, dtype="int32")], [result("float32")], "CAST has no kernel for INT32"),
+        ("onert-micro", "TANH", [given(x(3, dtype="int16"), scale=2**-12)], [result("int16", 2**-15)], "for INT16"),
         ("onert-micro", "FILL", [given([2]), const(1.0)], 1, "not static"),
     ],
 )
@@ -186,6 +195,13 @@ def test_versions_are_the_converters():
         ("FULLY_CONNECTED", [x(2, 3), const(x(2, 3, dtype="int8"), scale=[0.1, 0.2]), None], 1, {}, 12),
         ("MUL", [int8(3), int8(3)], [result("int8", 0.001)], {}, 3),
         ("ADD", [x(3, dtype="int64")] * 2, 1, {}, 4),
+        ("EQUAL", [x(3, dtype="int16")] * 2, 1, {}, 5),
+        ("NOT_EQUAL", [x(3, dtype="int16")] * 2, 1, {}, 4),
+        ("SQRT", [given(np.int8([4, 9]), scale=1)], [result("int8", 1)], {}, 2),
+        ("FAKE_QUANT", [x(3)], 1, {"min": -1, "max": 1, "num_bits": 8}, 1),
+        ("RESIZE_BILINEAR", [given(x(1, 2, 2, 1, dtype="int16"), scale=1), const([3, 3])], [result("int16", 1)], {}, 4),
+        ("TRANSPOSE", [x(2, 3, dtype="float16"), const([1, 0])], 1, {}, 9),
+        ("CONCATENATION", [x(3, dtype="float16")] * 2, 1, {}, 6),
         ("DEQUANTIZE", [x(3, dtype="float16")], 1, {}, 3),
         ("GATHER", [x(2, 3), const([[1], [0]])], 1, {"axis": 1, "batch_dims": 1}, 5),
     ],

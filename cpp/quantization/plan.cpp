@@ -52,7 +52,11 @@ class Converter {
     for (Tensor* twin : known)
       if (!twin->is_erased() && has_form(*twin, form)) return twin;
     if (source != value && !can_requantize(*source, form)) source = value;
-    return known.emplace_back(builder.add(Builder::info(QUANTIZE), {source}, {twin_of(*value, form)})->output());
+    if (source->type == TensorType::FLOAT32) source = clamped(builder, source, *form.quantization);
+    TensorInfo twin = twin_of(*value, form);
+    twin.quantization = std::make_shared<Quantization>(
+        Quantization{.scale = form.quantization->scale, .zero_point = form.quantization->zero_point});
+    return known.emplace_back(builder.add(Builder::info(QUANTIZE), {source}, {std::move(twin)})->output());
   }
 
   Tensor* dequantized(Builder& builder, Tensor* integers) {
@@ -82,6 +86,12 @@ class Converter {
   }
 
  private:
+  static Tensor* clamped(Builder& builder, Tensor* x, const Quantization& bounds) {
+    if (!bounds.min.empty()) x = builder.op(MAXIMUM, {x, builder.scalar(bounds.min[0])});
+    if (!bounds.max.empty()) x = builder.op(MINIMUM, {x, builder.scalar(bounds.max[0])});
+    return x;
+  }
+
   // The kernel shifts its operand left in 32 bits.
   static bool can_requantize(const TensorInfo& from, const TensorInfo& to) {
     return from.quantization->scale[0] < 0x1p14 * to.quantization->scale[0];

@@ -14,6 +14,8 @@
 namespace circleopt::quantization {
 
 // A type with its scales. If it has data, it is a whole constant, which is stored once in each graph that uses it.
+// A `min` or a `max` beside the scale clamps floats before they are converted, since QUANTIZE wraps around at 2^31
+// steps.
 using Form = std::shared_ptr<const TensorInfo>;
 
 struct OperatorPlan {

@@ -36,6 +36,15 @@ def _is_lost(output: Difference) -> bool:
     return not output.ok and (output.has_lost_the_signal or output.snr_db < _LOST_BELOW_DB)
 
 
+def _loss(output: Difference, samples: int) -> str:
+    is_faint = output.snr_db >= _LOST_BELOW_DB
+    size = "its error is as large as its variation" if is_faint else f"it is {output.snr_db:.1f} dB above the noise"
+    return (
+        f"the output {quoted(output.name)} has lost its signal: {size} over {plural(samples, 'sample')}; "
+        "`circleopt compare --layers` shows where, and --activations int16, --smooth or --keep-float may help"
+    )
+
+
 def check_signal(prepared: Model, quantized: Model, feed: Feed, report: QuantizationReport) -> None:
     """Sets the report's signal-to-noise ratio, and warns of what calibration or quantization has lost."""
     report.warnings += [
@@ -52,12 +61,7 @@ def check_signal(prepared: Model, quantized: Model, feed: Feed, report: Quantiza
     for comparison in comparisons:
         if comparison.problem:
             raise Error(f"the quantized model does not run: {comparison.problem}")
-        report.warnings += [
-            f"the output {quoted(output.name)} has lost its signal: {output.snr_db:.1f} dB over "
-            f"{plural(comparison.samples, 'sample')}; `circleopt compare --layers` shows where, and "
-            "--activations int16, --smooth or --keep-float may help"
-            for output in filter(_is_lost, comparison.outputs)
-        ]
+        report.warnings += [_loss(output, comparison.samples) for output in filter(_is_lost, comparison.outputs)]
     report.snr_db = min((output.snr_db for comparison in comparisons for output in comparison.outputs), default=None)
 
 

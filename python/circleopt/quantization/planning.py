@@ -14,10 +14,11 @@ from .layers import Layer, identity_of, is_real_constant
 from .operators import RECURRENT, Kind, is_real, kind_of, real_operands
 from .scales import Scales
 from .states import StateScales
-from .weight_scales import layer_scales, row_scales
+from .weight_scales import Accumulator, row_scales
 
 FLOAT = Form("float32")
 _WIDE_GAIN_RATIO = 4
+_FAR_STEPS = 2**24  # with a margin below the 2^31 at which QUANTIZE wraps around
 
 
 class Planner:
@@ -97,7 +98,12 @@ class Planner:
     def _operand(self, tensor: Tensor, encoding: Encoding) -> Form:
         if is_real_constant(tensor):
             return self._constant(encoding.encode(tensor.numpy()), encoding.quantization, tensor.name)
-        return self._form(encoding)
+        far = _FAR_STEPS * encoding.scale
+        seen = self._statistics.range_of(tensor) or ZERO
+        if seen.peak < far:
+            return self._form(encoding)
+        low, high = [encoding.range.low] * (seen.low <= -far), [encoding.range.high] * (seen.high >= far)
+        return Form(encoding.dtype, Quantization([encoding.scale], [encoding.zero_point], min=low, max=high))
 
     def _add_plain(self, op: Operator) -> None:
         carried = self._states.of(op)
@@ -141,14 +147,15 @@ class Planner:
         op = layer.op
         assert layer.bias_at is not None
         encoding = self._scales.of(layer.input)
-        scales = layer_scales(layer, encoding)
+        sums = Accumulator(layer, encoding, self._scales.needed(op.output))
+        scales = sums.weight_scales
         operands: list[Form | None] = [None] * len(op.inputs)
         operands[layer.input_at] = self._operand(layer.input, encoding)
         operands[layer.weights_at], error = self._weights(layer.weights, scales, layer.output_axis)
         # Without a bias, TFLite Micro's convolutions fail, and LiteRT sums 16-bit products in 32 bits.
         if layer.bias is not None or op.code != "FULLY_CONNECTED" or self._dtype == "int16":
             steps = np.asarray(scales.astype(np.float64) * encoding.scale, np.float32)
-            values = np.rint((layer.bias_values - self._mean_error(layer, error)) / steps)
+            values = np.rint((sums.bias - self._mean_error(layer, error)) / steps)
             values = np.clip(values, -(2**31 - 1), 2**31 - 1).astype("int64" if self._dtype == "int16" else "int32")
             name = f"{layer.weights.name}/bias" if layer.bias is None else layer.bias.name
             operands += [None] * (layer.bias_at + 1 - len(operands))

@@ -88,7 +88,7 @@ def coarse_operators(operators: list[Operator], needed: Mapping[Tensor, Range], 
 def _coarsest_operand(
     op: Operator, index: int, for_results: float, needed: Mapping[Tensor, Range], dtype: str
 ) -> float:
-    if op.code in ("SOFTMAX", "LOG_SOFTMAX"):
+    if op.code in ("EXP", "LOG_SOFTMAX", "SOFTMAX"):
         return _COARSEST_LOGIT / (abs(float(op.options.get("beta", 1))) or 1)
     if op.code in ("LOGISTIC", "TANH"):
         return _COARSEST_FOR_TABLE[dtype]

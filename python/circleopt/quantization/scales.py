@@ -10,7 +10,7 @@ from .encoding import ZERO, Encoding, Range
 from .flow import variable_of
 from .layers import identity_of
 from .operators import RECURRENT, Kind, activation_of, fixed_result, kind_of, real_operands, real_results
-from .weight_scales import LARGEST_SUM, layer_scales, sum_bounds
+from .weight_scales import LARGEST_SUM, Accumulator
 
 # To save an operator or a copy of a bias, a tensor takes a scale that is at most this much coarser than its own.
 _MAXIMUM_COARSENING = 1.5
@@ -18,6 +18,7 @@ _MAXIMUM_COARSENING = 1.5
 _FINEST_SUM = 2.0**-12
 _FINEST_PRODUCT = 2.0**-4
 _FINEST_INT16_MUL = 1.01  # two factors fill 31 bits, so nothing can be shifted in
+_MAXIMUM_INT8_RESULT_STEPS = 32000  # LiteRT's vector code cuts a result to 16 bits before it clamps it
 _FINEST_EXPONENT = 2.0**-20
 _CLAMPS_ABOVE = ("RELU6", "RELU_0_TO_1", "RELU_N1_TO_1")
 _MAXIMUM_WIDENING_ROUNDS = 8
@@ -209,14 +210,17 @@ class Scales:
         if kind_of(op) is Kind.LAYER:
             layer = self._statistics.layers[op]
             x = self.of(layer.input)
-            for_multiplier = x.scale * float(layer_scales(layer, x).max()) * _FINEST_PRODUCT
-            return max(for_multiplier, float(sum_bounds(layer, x).max()) / LARGEST_SUM)
+            sums = Accumulator(layer, x, self.needed(op.output))
+            return max(x.scale * float(sums.weight_scales.max()) * _FINEST_PRODUCT, sums.peak / LARGEST_SUM)
         if kind_of(op) is not Kind.RESCALES or op.code in ("EXP", "RSQRT"):
             return 0.0
         encodings = [self.of_operand(op, tensor) for tensor in operands]
         scales = [encoding.scale for encoding in encodings]
+        if self._dtype == "int8" and op.code in ("ADD", "MUL", "SUB"):
+            peaks = [encoding.range.peak for encoding in encodings]
+            return (math.prod(peaks) if op.code == "MUL" else sum(peaks)) / _MAXIMUM_INT8_RESULT_STEPS
         if op.code == "MUL":
-            return math.prod(scales) * (_FINEST_INT16_MUL if self._dtype == "int16" else _FINEST_PRODUCT)
+            return math.prod(scales) * _FINEST_INT16_MUL
         if op.code == "SQUARED_DIFFERENCE":
             return max(scales) ** 2 * _FINEST_PRODUCT
         if op.code in ("BATCH_MATMUL", "SUM"):

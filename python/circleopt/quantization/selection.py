@@ -11,12 +11,22 @@ from .encoding import ZERO, Range
 from .flow import variable_of
 from .layers import is_real_constant
 from .narrowing import needed_ranges
-from .operators import RECURRENT, RULES, Kind, kind_of, missing_form, real_operands, real_results, title_of
+from .operators import (
+    RECURRENT,
+    RULES,
+    Kind,
+    fixed_result,
+    kind_of,
+    missing_form,
+    real_operands,
+    real_results,
+    title_of,
+)
 from .precision import coarse_operators, exact_tensors, guards_of_poles, is_flag_test
 
 _RSQRT_TABLE_RATIO = 32
 _LARGEST_TERM = {"int8": 2**8, "int16": 2**15}
-_LEAST_TOP_PROBABILITY = {"int8": 2.0**-5, "int16": 2.0**-12}  # eight steps
+_FEWEST_STEPS = 8
 _INSIDE_A_CELL = ("ADD", "FULLY_CONNECTED", "LOGISTIC", "MUL", "SUB", "TANH")
 
 
@@ -102,10 +112,10 @@ class Selection:
         """What the reference arithmetic gets wrong, and so every runtime."""
         if op.code == "GREATER" and not is_flag_test(op, self._statistics):
             return "rounding its operands could change its result"
-        if op.code == "SOFTMAX":
-            top = (self._statistics.range_of(op.output) or ZERO).high
-            if top < _LEAST_TOP_PROBABILITY[self._dtype]:
-                return f"its largest probability, {top:.2g}, is too small for the fixed scale of its result"
+        if fixed := fixed_result(op, self._dtype):
+            peak = (self._statistics.range_of(op.output) or ZERO).peak
+            if 0 < peak < _FEWEST_STEPS * fixed.scale:
+                return f"its results, up to {peak:.2g}, are too small for the scale that its kernel fixes"
         terms = self._statistics.terms(op)
         is_wide = op.code == "BATCH_MATMUL" and self._dtype == "int16"  # it adds up in 64 bits
         if not is_wide and terms * _LARGEST_TERM[self._dtype] ** len(real_operands(op)[:2]) >= 2**31 and terms > 1:

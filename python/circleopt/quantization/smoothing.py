@@ -178,7 +178,11 @@ def _keeps_last_axis(op: Operator) -> bool:
         return False
     if not given.is_constant or not x.shape:
         return False
-    return not given.numpy()[-1].any() if op.code == "PAD" else len(x.shape) - 1 not in given.numpy() % len(x.shape)
+    return (
+        not given.numpy()[-1].any()
+        if op.code == "PAD"
+        else len(x.shape) - 1 not in given.numpy().ravel() % len(x.shape)
+    )
 
 
 def _divide_input(consumers: list[Layer], absorbers: list[_Absorber] | None, factors: Array) -> None:

@@ -3,25 +3,29 @@
 import numpy as np
 
 from .._model.arrays import Array
-from .encoding import Encoding, channel_scales, other_axes
+from .encoding import Encoding, Range, channel_scales, other_axes
 from .layers import Layer
 
 # Half of an INT32, which leaves room for rounding, for bias correction, and for the bit that rescaling may shift in.
 LARGEST_SUM = 2**30
 
 
-def sum_bounds(layer: Layer, x: Encoding) -> Array:
-    """For each output channel, the largest real value that any input could give it."""
-    weights = layer.weights.numpy()
-    norms = np.abs(weights).sum(other_axes(layer.output_axis, weights.ndim), np.float64)
-    return np.asarray(norms * x.range.peak + np.abs(layer.bias_values))
+class Accumulator:
+    """The sums of a layer whose input has the encoding `x`, and of whose result only `needed` can be told apart."""
 
-
-def layer_scales(layer: Layer, x: Encoding) -> Array:
-    """16-bit kernels add up in 64 bits, so there only the bias must fit 32."""
-    largest = sum_bounds(layer, x) if x.dtype == "int8" else np.abs(layer.bias_values)
-    finest = channel_scales(layer.weights.numpy(), layer.output_axis)
-    return np.maximum(finest, largest / (x.scale * LARGEST_SUM), dtype=np.float32)
+    def __init__(self, layer: Layer, x: Encoding, needed: Range) -> None:
+        weights, axis = layer.weights.numpy(), layer.output_axis
+        reach = np.abs(weights).sum(other_axes(axis, weights.ndim), np.float64) * x.range.peak
+        self.bias: Array = np.clip(layer.bias_values, needed.low - reach, needed.high + reach)
+        """No larger than it takes to saturate the result. A mask of -1e9 may have been folded into it."""
+        bounds = reach + np.abs(self.bias)
+        self.peak = float(bounds.max())
+        """The largest real value that any input could give."""
+        # 16-bit kernels add up in 64 bits, so there only the bias must fit 32.
+        largest = bounds if x.dtype == "int8" else np.abs(self.bias)
+        self.weight_scales: Array = np.maximum(
+            channel_scales(weights, axis), largest / (x.scale * LARGEST_SUM), dtype=np.float32
+        )
 
 
 def row_scales(weights: Array, bias: Array, x: Encoding) -> Array:

@@ -6,6 +6,7 @@ import pytest
 import circleopt
 from helpers.layers import Layer, Operand, assert_like_litert, assert_same, constant, variable
 from helpers.lstm_operator import BATCH, CELLS, STEPS, VARIANTS, WIDTH, lstm
+from helpers.svdf_operator import hybrid_option, svdf, weights
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
@@ -42,14 +43,6 @@ def test_a_constant_state_is_only_a_start():
     assert_same(second[0], first[0], tolerance=0)
 
 
-def weights(kind, *shape):
-    return constant(shape, span=(-0.6, 0.6)) if kind == "float" else constant(shape, "INT8", 0.005)
-
-
-def hybrid_option(kind):
-    return " asymmetric_quantize_inputs: true" * (kind == "asymmetric")
-
-
 @pytest.mark.parametrize("kind", ["float", "symmetric", "asymmetric"])
 @pytest.mark.parametrize(
     ("type", "shape", "options"),
@@ -65,25 +58,10 @@ def test_rnn(kind, type, shape, options):
     assert_like_litert(Layer(type, operands, options + hybrid_option(kind)))
 
 
-@pytest.mark.parametrize("kind", ["float", "symmetric", "asymmetric"])
+@pytest.mark.parametrize("kind", ["float", "symmetric", "asymmetric", "integer"])
 @pytest.mark.parametrize("rank", [1, 2])
 def test_svdf(kind, rank):
-    matrices = [weights(kind, CELLS, WIDTH), weights(kind, CELLS, 2)]
-    operands = [Operand((BATCH, WIDTH)), *matrices, constant((CELLS // rank,)), variable((BATCH, CELLS * 2))]
-    assert_like_litert(Layer("SVDF", operands, f"rank: {rank} activation: RELU" + hybrid_option(kind)))
-
-
-@pytest.mark.parametrize("rank", [1, 2])
-def test_integer_svdf(rank):
-    operands = [
-        Operand((BATCH, WIDTH), "INT8", 0.02, -7),
-        weights("integer", CELLS, WIDTH),
-        constant((CELLS, 2), "INT16", 1e-4, span=(-9000, 9000)),
-        constant((CELLS // rank,), "INT32", 2e-8, span=(-(10**7), 10**7)),
-        variable((BATCH, CELLS * 2), "INT16", 2e-4),
-    ]
-    layer = Layer("SVDF", operands, f"rank: {rank} activation: RELU", [Operand(None, "INT8", 0.03, -20)])
-    assert_like_litert(layer)
+    assert_like_litert(svdf(kind, rank))
 
 
 # LiteRT's batch-major LSTM gives other values merged than apart, so the RNN alone checks that case.

@@ -2,6 +2,7 @@
 #include <numeric>
 
 #include "codegen/operators/parameters.h"
+#include "codegen/operators/product.h"
 #include "interpreter/interpreter.h"
 #include "ir/constants.h"
 #include "ops/core/operands.h"
@@ -206,6 +207,7 @@ void quantize(const Op& op, Lowering& out) {
 }
 
 void dequantize(const Op& op, Lowering& out) {
+  if (&stored_weights(*op.output()) != op.output()) return;
   // Refused, so that it is folded: the result would otherwise take RAM, and be computed in every call.
   check(!op.input(0)->is_stored(), "its operand is a constant");
   out.include("real");

@@ -1,4 +1,6 @@
 // RESIZE_NEAREST_NEIGHBOR and RESIZE_BILINEAR, on NHWC images. A quantized result keeps the input's scale.
+#include "ops/nn/resize.h"
+
 #include <cstring>
 
 #include "ops/core/real.h"
@@ -18,48 +20,12 @@ void resize_shape(Call& call) {
   call.set(0, {shape[0], size[0], size[1], shape[3]});
 }
 
-// How the places along one axis of the output map to the input's.
-struct Axis {
-  Axis(const Call& call, size_t axis)
-      : input(call.in(0).shape[axis]),
-        output(call.out().shape[axis]),
-        align_corners(call.op.int_option("align_corners")),
-        half_pixel(call.op.int_option("half_pixel_centers")),
-        from_span(input - (align_corners && output > 1)),
-        to_span(output - (align_corners && output > 1)),
-        scale(static_cast<float>(from_span) / static_cast<float>(to_span)) {}
-
-  int64_t inside(double place) const { return std::clamp<int64_t>(static_cast<int64_t>(place), 0, input - 1); }
-
-  int64_t nearest(int64_t index) const {
-    const float place = (static_cast<float>(index) + (half_pixel ? 0.5f : 0)) * scale;
-    return inside(align_corners ? std::round(place) : std::floor(place));
-  }
-
-  struct Between {
-    int64_t low, high;
-    double share;  // of `high`
-  };
-  // TFLite's kernels for signed integers count places in 1024ths.
-  Between between(int64_t index, bool fixed_point) const {
-    double place = half_pixel ? (static_cast<float>(index) + 0.5f) * scale - 0.5f : static_cast<float>(index) * scale;
-    if (fixed_point) {
-      const int64_t step = (1024 * from_span + to_span / 2) / to_span;
-      place = static_cast<double>(index * step + (half_pixel ? step / 2 - 512 : 0)) / 1024;
-    }
-    return {inside(std::floor(place)), inside(std::ceil(place)), place - std::floor(place)};
-  }
-
-  int64_t input, output;
-  bool align_corners, half_pixel;
-  int64_t from_span, to_span;
-  float scale;
-};
+ResizeAxis axis_of(const Call& call, size_t axis) { return {call.op, call.in(0).shape[axis], call.out().shape[axis]}; }
 
 void resize_nearest(Call& call) {
   const Value &input = call.in(0), &out = call.out();
   if (out.byte_size() == 0) return;
-  const Axis y(call, 1), x(call, 2);
+  const ResizeAxis y = axis_of(call, 1), x = axis_of(call, 2);
   const size_t pixel = out.shape[3] * element_size(out.type);
   char* to = out.as<char>();
   for (int64_t line = 0; line < out.shape[0] * y.output; ++line) {
@@ -71,14 +37,14 @@ void resize_nearest(Call& call) {
 
 template <class T>
 void interpolate(const Call& call, const T* from, T* to, bool fixed_point) {
-  const Axis y(call, 1), x(call, 2);
+  const ResizeAxis y = axis_of(call, 1), x = axis_of(call, 2);
   const int64_t channels = call.out().shape[3];
   for (int64_t line = 0; line < call.out().shape[0] * y.output; ++line) {
-    const Axis::Between rows = y.between(line % y.output, fixed_point);
+    const ResizeAxis::Between rows = y.between(line % y.output, fixed_point);
     const T* top = from + (line / y.output * y.input + rows.low) * x.input * channels;
     const T* bottom = top + (rows.high - rows.low) * x.input * channels;
     for (int64_t column = 0; column < x.output; ++column) {
-      const Axis::Between columns = x.between(column, fixed_point);
+      const ResizeAxis::Between columns = x.between(column, fixed_point);
       const auto across = [&](const T* row) {
         return row[columns.low * channels] * (1 - columns.share) + row[columns.high * channels] * columns.share;
       };
@@ -112,4 +78,32 @@ const RegisterOps kOps = {
 };
 
 }  // namespace
+
+ResizeAxis::ResizeAxis(const OpInfo& op, int64_t input, int64_t output)
+    : input(input),
+      output(output),
+      align_corners_(op.int_option("align_corners")),
+      half_pixel_(op.int_option("half_pixel_centers")),
+      from_span_(input - (align_corners_ && output > 1)),
+      to_span_(output - (align_corners_ && output > 1)),
+      scale_(static_cast<float>(from_span_) / static_cast<float>(to_span_)) {}
+
+int64_t ResizeAxis::inside(double place) const {
+  return std::clamp<int64_t>(static_cast<int64_t>(place), 0, input - 1);
+}
+
+int64_t ResizeAxis::nearest(int64_t index) const {
+  const float place = (static_cast<float>(index) + (half_pixel_ ? 0.5f : 0)) * scale_;
+  return inside(align_corners_ ? std::round(place) : std::floor(place));
+}
+
+ResizeAxis::Between ResizeAxis::between(int64_t index, bool fixed_point) const {
+  double place = half_pixel_ ? (static_cast<float>(index) + 0.5f) * scale_ - 0.5f : static_cast<float>(index) * scale_;
+  if (fixed_point) {
+    const int64_t step = (1024 * from_span_ + to_span_ / 2) / to_span_;
+    place = static_cast<double>(index * step + (half_pixel_ ? step / 2 - 512 : 0)) / 1024;
+  }
+  return {inside(std::floor(place)), inside(std::ceil(place)), place - std::floor(place)};
+}
+
 }  // namespace circleopt

@@ -23,6 +23,19 @@ struct Layout : Sequence {
   int64_t cells, outputs;
 };
 
+constexpr int kGateBits = 12;
+constexpr float kGateScale = 1.0f / (1 << kGateBits);  // of an integer gate before its activation
+
+// The scales of an integer LSTM's cell and hidden value, with the types of its operands checked.
+struct IntegerScales {
+  explicit IntegerScales(const Op& op);
+
+  int cell_bits;  // fractional
+  Range<int32_t> cell_range;
+  Affine hidden;
+  Multiplier to_hidden;
+};
+
 void run_integer(Call& call, const Layout& layout);
 
 }  // namespace circleopt::lstm

@@ -1,19 +1,18 @@
 // TFLite's integer LSTM: 8-bit activations and weights, with 16-bit gates and cell state.
+#include "ops/packing/descriptor.h"
 #include "ops/recurrent/lstm.h"
-#include "ops/recurrent/q15.h"
+#include "portable/scalar_q15.h"
 #include "support/limits.h"
 
 namespace circleopt::lstm {
 namespace {
 
-constexpr size_t kIntermediateCount = 5;  // the four gates before their layer norm, then the hidden value
-constexpr int kGateBits = 12;
-constexpr float kGateScale = 1.0f / (1 << kGateBits);  // of a gate before its activation
-constexpr float kUnitScale = 1.0f / 32768;             // and after it
+constexpr size_t kIntermediateCount = 5;    // the four gates before their layer norm, then the hidden value
+constexpr float kUnitScale = 1.0f / 32768;  // of a gate after its activation
 
-Affine intermediate(const Call& call, size_t index) {
+Affine intermediate(const Op& op, size_t index) {
   Value value;
-  value.tensor = call.op.intermediates[index];
+  value.tensor = op.intermediates[index];
   value.type = TensorType::INT8;
   return affine_of(value);
 }
@@ -56,7 +55,7 @@ class IntegerGate {
     bias_ = integer_bias(call, kBiases + gate);
     peephole_ = vector(peephole_of(gate));
     norm_weights_ = vector(kNormWeights + gate);
-    const float scale = norm_weights_ ? intermediate(call, gate).scale : kGateScale;
+    const float scale = norm_weights_ ? intermediate(call.op, gate).scale : kGateScale;
     from_input_.prepare(call, kInputWeights + gate, scale_of(0), scale, norm_weights_ ? nullptr : bias_);
     from_state_.prepare(call, kRecurrentWeights + gate, scale_of(kOutputState), scale, nullptr);
     if (peephole_) from_cell_ = Multiplier(scale_of(kCellState) * scale_of(peephole_of(gate)) / scale);
@@ -118,29 +117,30 @@ Range<int32_t> clip_range(float clip, float scale, TensorType type) {
   return limit > 0 ? Range<int32_t>{-limit, limit} : whole;
 }
 
-// Returns the cell state's fractional bits.
-int check_integer_operands(const Call& call, const Layout& layout) {
-  check(call.in(0).type == TensorType::INT8 && call.in(kOutputState).type == TensorType::INT8 &&
-            call.in(kCellState).type == TensorType::INT16,
-        "an integer LSTM needs an INT8 input and output state, and an INT16 cell state");
-  check(call.op.intermediates.size() == kIntermediateCount, "an integer LSTM needs ", kIntermediateCount,
-        " intermediate tensors, not ", call.op.intermediates.size());
-  check(!layout.is_diagonal, "an integer LSTM cannot have diagonal recurrent weights");
-  check(call.op.activation() == Activation::TANH, "an integer LSTM must have the activation TANH");
-  const float scale = affine_of(call.in(kCellState)).scale, bits = -std::log2(scale);
-  check(std::abs(bits - std::round(bits)) < 1e-3f && bits > 8.5f && bits < 15.5f,
-        "the scale of the cell state must be a power of two from 2^-15 to 2^-9, not ", scale);
-  return static_cast<int>(std::lround(bits));
-}
-
 }  // namespace
 
+IntegerScales::IntegerScales(const Op& op) {
+  check(op.input(0)->type == TensorType::INT8 && op.input(kOutputState)->type == TensorType::INT8 &&
+            op.input(kCellState)->type == TensorType::INT16,
+        "an integer LSTM needs an INT8 input and output state, and an INT16 cell state");
+  check(op.intermediates.size() == kIntermediateCount, "an integer LSTM needs ", kIntermediateCount,
+        " intermediate tensors, not ", op.intermediates.size());
+  check(op.input(kRecurrentWeights + kOutputGate)->rank() == 2,
+        "an integer LSTM cannot have diagonal recurrent weights");
+  check(op.activation() == Activation::TANH, "an integer LSTM must have the activation TANH");
+  const float scale = affine_of(described(*op.input(kCellState))).scale, bits = -std::log2(scale);
+  check(std::abs(bits - std::round(bits)) < 1e-3f && bits > 8.5f && bits < 15.5f,
+        "the scale of the cell state must be a power of two from 2^-15 to 2^-9, not ", scale);
+  cell_bits = static_cast<int>(std::lround(bits));
+  cell_range = clip_range(op.float_option("cell_clip"), std::ldexp(1.0f, -cell_bits), TensorType::INT16);
+  hidden = intermediate(op, kGateCount);
+  to_hidden = Multiplier(kUnitScale / hidden.scale * kUnitScale);
+}
+
 void run_integer(Call& call, const Layout& layout) {
-  const int cell_bits = check_integer_operands(call, layout);
-  const float cell_scale = std::ldexp(1.0f, -cell_bits);
-  const Affine hidden_affine = intermediate(call, kGateCount), state_affine = affine_of(call.in(kOutputState));
-  const Multiplier to_hidden(kUnitScale / hidden_affine.scale * kUnitScale);
-  const Range<int32_t> cell_range = clip_range(call.op.float_option("cell_clip"), cell_scale, TensorType::INT16);
+  const IntegerScales scales(call.op);
+  const int cell_bits = scales.cell_bits;
+  const Affine hidden_affine = scales.hidden, state_affine = affine_of(call.in(kOutputState));
   const bool projects = call.has(kProjection);
   const Range<int32_t> output_range =
       clip_range(projects ? call.op.float_option("proj_clip") : 0, affine_of(call.out()).scale, TensorType::INT8);
@@ -161,17 +161,17 @@ void run_integer(Call& call, const Layout& layout) {
     int16_t *state = states + sample * layout.outputs, *cell = cells + sample * layout.cells;
     const auto open = [&](Gate gate) {
       return parts.gates[gate].open(input + row * layout.width, state, cell,
-                                    gate == kCellGate ? q15::tanh : q15::logistic);
+                                    gate == kCellGate ? co_q15_tanh : co_q15_logistic);
     };
     const int16_t* admit = layout.first_gate == kInputGate ? open(kInputGate) : nullptr;
     const int16_t *forget = open(kForgetGate), *candidate = open(kCellGate);
     for (int64_t i = 0; i < layout.cells; ++i) {
       const int32_t added = rounding_shift_right((admit ? admit[i] : 32767 - forget[i]) * candidate[i], 30 - cell_bits);
-      cell[i] = static_cast<int16_t>(cell_range.clamp(rounding_shift_right(forget[i] * cell[i], 15) + added));
+      cell[i] = static_cast<int16_t>(scales.cell_range.clamp(rounding_shift_right(forget[i] * cell[i], 15) + added));
     }
     const int16_t* reveal = open(kOutputGate);
     for (int64_t i = 0; i < layout.cells; ++i) {
-      const int64_t scaled = to_hidden.apply(reveal[i] * q15::tanh(cell[i], cell_bits));
+      const int64_t scaled = scales.to_hidden.apply(reveal[i] * co_q15_tanh(cell[i], cell_bits));
       hidden[i] = static_cast<int16_t>(saturate<int8_t>(scaled + hidden_affine.zero_point) - hidden_affine.zero_point);
     }
     std::fill_n(state, layout.outputs, 0);

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from circleopt import optimize
-from helpers.deployed import assert_close, counts, on_litert, on_tflite_micro
+from helpers.deployed import assert_close, counts, on_litert, on_tflite_micro, within_onert_micro
 from helpers.oracle import const, draw, one_op
 from helpers.recurrent_layer import Layer
 
@@ -47,6 +47,21 @@ def test_tflite_micro_rounds_as_litert_does(name, per_channel):
     expected = on_litert(model, samples, "BUILTIN_WITHOUT_DEFAULT_DELEGATES")
     assert_close(on_tflite_micro(lowered, samples), expected, 5e-4)
     assert_close(on_litert(lowered, samples), expected, 5e-4)
+
+
+@pytest.mark.parametrize("per_channel", [False, True])
+def test_onert_micro_keeps_the_int8_weights_of_a_dense_layer(per_channel):
+    model, sample = hybrid_layer("dense", per_channel)
+    lowered = optimize(model, level=1, target="onert-micro").model
+    assert counts(lowered) == {"FULLY_CONNECTED": 1} and weight_types(lowered) == {"INT8"}
+    assert_close(within_onert_micro(lowered, [sample]), on_litert(model, [sample]), 0.01)
+
+
+def test_weights_that_become_float_draw_a_warning():
+    model, sample = hybrid_layer("convolution", True)
+    result = optimize(model, target="onert-micro")
+    assert any("stored as float" in warning.message for warning in result.report.warnings)
+    assert_close(within_onert_micro(result.model, [sample]), on_litert(model, [sample]), 0.01)
 
 
 @pytest.mark.parametrize("goal", ["speed", "memory"])

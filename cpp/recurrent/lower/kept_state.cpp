@@ -78,4 +78,13 @@ Outcome move_state_out(Rewriter& rewriter, RecurrentLayer layer) {
                                                      : "a layer that starts from zero");
 }
 
+Rule move_state_out_rule() {
+  const auto rewrite = [](const Match& match, Rewriter& rewriter) {
+    if (!is_recurrent_layer(match.root())) return skip();
+    const RecurrentLayer layer = RecurrentLayer::of(match.root());
+    return layer.keeps_state() ? move_state_out(rewriter, layer) : skip();
+  };
+  return {pattern::op(OpCode::CUSTOM).with_quantized(), rewrite, /*may_retype=*/true};
+}
+
 }  // namespace circleopt

@@ -32,5 +32,6 @@ class KeptStates {
 
 // The replacement is a layer that does not keeps_state().
 Outcome move_state_out(Rewriter& rewriter, RecurrentLayer layer);
+Rule move_state_out_rule();  // on every layer that does
 
 }  // namespace circleopt

@@ -8,6 +8,7 @@
 #include "passes/shared_passes.h"
 #include "passes/simplify/folding.h"
 #include "recurrent/lower/circle_gru.h"
+#include "recurrent/lower/kept_state.h"
 #include "recurrent/lower/lowering.h"
 #include "recurrent/lower/optimize_for.h"
 #include "targets/legalize/hybrid.h"
@@ -57,6 +58,12 @@ void lower_layers_as_asked(Legalizer& legalizer) {
   }
 }
 
+// If the target has no variables, the name of that pass tells the report and verification that the state is lost.
+void run_on_kept_state(Legalizer& legalizer, const Rule& rule, const OpTest& applies) {
+  const std::string name = legalizer.target.has_kernel(VAR_HANDLE) ? kLoweringName : "unroll_unidirseqlstm";
+  legalizer.run({.name = name, .rules = [&] { return std::vector{rule}; }}, applies);
+}
+
 void lower_layers(Legalizer& legalizer) {
   const auto is_illegal_gru = [&](const Op& op) { return op.code == GRU && !legalizer.target.runs(op); };
   if (!legalizer.ops_where(is_illegal_gru).empty())
@@ -64,22 +71,26 @@ void lower_layers(Legalizer& legalizer) {
   if (legalizer.target.can.recurrent_layer) return;
   if (legalizer.ops_where([&](const Op& op) { return is_layer(op) || is_illegal_gru(op); }).empty()) return;
   if (!legalizer.context.requested_target) return lower_layers_as_asked(legalizer);
+  if (!legalizer.target.has_kernel(VAR_HANDLE)) run_on_kept_state(legalizer, move_state_out_rule(), is_layer);
   legalizer.run_rules([&] { return layer_lowering_rules(legalizer.target.layer_forms); });
   if (!legalizer.ops_where(is_layer).empty()) refuse_only(legalizer, is_layer);
 }
 
-// TFLite's LSTM operator, where the target lacks it or this variant of it.
+// TFLite's LSTM and RNN operators, where the target lacks them or this variant of them.
 void replace_stateful_operators(Legalizer& legalizer) {
   const Target& target = legalizer.target;
-  const auto is_illegal = [&](const Op& op) { return op.code == UNIDIRECTIONAL_SEQUENCE_LSTM && !target.runs(op); };
-  if (legalizer.ops_where(is_illegal).empty()) return;
+  const auto is_illegal = [&](const Op& op) {
+    return (op.code == UNIDIRECTIONAL_SEQUENCE_LSTM || op.code == UNIDIRECTIONAL_SEQUENCE_RNN) && !target.runs(op);
+  };
+  if (target.can.recurrent_layer || legalizer.ops_where(is_illegal).empty()) return;
   legalizer.run({.name = kLoweringName, .rules = hybrid_rules}, [&](const Op& op) {
     return is_illegal(op) && target.has_kernel(op.code) && widens_in_arena(op, legalizer.context);
   });
-  // Under that pass's name, the report and verification know that the state is lost.
-  const std::string name = target.has_kernel(VAR_HANDLE) ? kLoweringName : "unroll_unidirseqlstm";
-  legalizer.run({.name = name, .rules = [] { return std::vector{algebra::unroll_lstm_keeping_state_rule()}; }},
-                is_illegal);
+  if (legalizer.run(forced_recognition(), is_illegal)) {
+    run_on_kept_state(legalizer, move_state_out_rule(), is_layer);  // or it would become the operator again
+    lower_layers(legalizer);
+  }
+  run_on_kept_state(legalizer, algebra::unroll_lstm_keeping_state_rule(), is_illegal);
 }
 
 }  // namespace

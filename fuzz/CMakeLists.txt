@@ -10,14 +10,14 @@ add_compile_options(${SANITIZE_LEVEL} -gline-tables-only -D_GLIBCXX_ASSERTIONS
                     -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize=vptr,function -fno-sanitize-recover=all)
 # In place of -O3, which takes minutes with the sanitizers. The kernels' coverage would tell a fuzzer little.
 set(CIRCLEOPT_KERNEL_OPTIONS -fno-sanitize=fuzzer-no-link CACHE STRING "")
+set(CIRCLEOPT_BINDING_OPTIONS -fno-sanitize=fuzzer-no-link CACHE STRING "")  # no fuzzer links them
 add_subdirectory(.. circleopt)
 
 target_precompile_headers(circleopt_core PRIVATE <algorithm> <cmath> <cstring> <deque> <functional> <map> <memory>
                           <numeric> <optional> <set> <span> <string> <unordered_map> <unordered_set> <variant> <vector>
                           [["ir/model.h"]])
 if(TARGET _core)
-  target_compile_options(_core PRIVATE -O0)  # the bindings are the slowest files to compile, and do little work
-  target_precompile_headers(_core PRIVATE <pybind11/pybind11.h> <pybind11/stl.h>)
+  target_precompile_headers(_core PRIVATE <pybind11/numpy.h> <pybind11/pybind11.h> <pybind11/stl.h>)
 endif()
 
 file(GLOB fuzzers CONFIGURE_DEPENDS fuzz_*.cpp)

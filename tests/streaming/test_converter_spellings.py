@@ -1,4 +1,4 @@
-"""Layers that the converters spell with no time axis to follow: TimeDistributed, and dilation by blocks."""
+"""Layers that the converters spell with no time axis to follow: loops, TimeDistributed, and dilation by blocks."""
 
 import re
 
@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 import circleopt
-from helpers.causal import Network, feed, litert_call
-from helpers.deployed import assert_close, counts
+from helpers import RES
+from helpers.causal import Network, feed, litert_call, micro_call
+from helpers.deployed import assert_close, counts, recorded
 
 FRAMES = 6
 
@@ -80,3 +81,18 @@ def test_two_dilated_convolutions_share_their_blocks(frames):
     assert not counts(fused)["SPACE_TO_BATCH_ND"]
     assert_same_values(model, fused)
     assert_streams(model)
+
+
+@pytest.mark.parametrize("name", ["keras3_stacked", "tfkeras_batch", "torch_sequence", "keras3_any_batch_sequence"])
+def test_a_converted_layer_gives_its_recorded_outputs(name):
+    samples, answers = recorded(RES / f"rnn/{name}.tflite")
+    model = circleopt.load(RES / f"rnn/{name}.tflite")
+    options = {"input_shape": {model.inputs[0].name: samples[0][0].shape}}
+    streamed = circleopt.optimize(model, ["stream"], level=1, options=options, target="tflite-micro").model
+    assert streamed.inputs[0].shape[1] == 1
+    assert_close([feed(micro_call(streamed), streamed, samples[0][0], answers[0])], answers[:1], 1e-5)
+
+
+def test_a_bidirectional_layer_is_declined():
+    with pytest.raises(circleopt.Error, match=r"GRU layer .* looks ahead: it runs backward"):
+        circleopt.optimize(circleopt.load(RES / "rnn/flax_bidirectional.tflite"), ["stream"])

@@ -3,6 +3,7 @@
 
 #include "ops/recurrent/layer.h"
 #include "passes/priority.h"
+#include "passes/recurrent/recognition.h"
 #include "passes/shared_passes.h"
 #include "passes/simplify/folding.h"
 #include "passes/streaming/streamer.h"
@@ -156,7 +157,9 @@ void prepare(Model& model, Context& context) {
     run_passes(model, {&find_pass("dynamic_batch_to_single_batch")}, context);
   require_static_inputs(model.main());
   fold_constants(model, context);
-  run_passes(model, {&*kRemoveUnreadVariables, &*kFuseDilatedConv, &*kFuseTimeDistributed}, context);
+  const Pass recognition = forced_recognition();
+  run_passes(model, {&*kRemoveUnreadVariables, &recognition}, context);
+  run_passes(model, {&*kFuseDilatedConv, &*kFuseTimeDistributed}, context);
   fold_constants(model, context);
   editing::remove_unused(model.main());
 }

@@ -5,10 +5,10 @@ from __future__ import annotations
 import json
 import math
 import os
-import re
 from pathlib import Path
 
 from .. import _core
+from .._compile.interface import check_name
 from .._core import Error, Model, Tensor
 from .._model.entries import find_entry, require_model
 from .._model.streaming import Streaming, get_streaming
@@ -32,8 +32,7 @@ def embed(model: Model, folder: str | os.PathLike[str], name: str = "model") -> 
     They hold the model as an aligned array, a resolver with just its operators, the size of its arena, and the scales
     of its inputs and outputs. For a streaming model they also keep its states from call to call.
     """
-    if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name):
-        raise Error(f"the name must be a letter followed by letters, digits and underscores, not {name!r}")
+    check_name(name)
     _require_runnable(require_model(model))
     # Saving puts the weights inside the FlatBuffer, aligned. TFLite Micro reads no others.
     sources = _Sources(model.to_bytes("tflite"), name)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import circleopt
-from helpers.deployed import counts, on_litert, on_tflite_micro, within_onert_micro
+from helpers.deployed import assert_close, counts, on_litert, on_tflite_micro, within_onert_micro
 from helpers.recurrent_layer import ACTIVATIONS, Layer
 
 SWEEP = int(os.environ.get("CIRCLEOPT_SWEEP", 40))
@@ -101,3 +101,30 @@ def test_a_composite_is_read_back_as_its_layer(seed):
     again = circleopt.optimize(stored, target="tflite-micro").model
     assert counts(again) == counts(lowered(layer, "tflite-micro"))
     assert_computes(layer, again, on_tflite_micro)
+
+
+@pytest.mark.parametrize("backward", [False, True])
+@pytest.mark.parametrize(("batch", "time_major"), [(1, False), (2, False), (2, True)])
+@pytest.mark.parametrize(
+    ("steps", "options"), [(5, {}), (5, MEMORY), (37, {"unroll_limit": 60}), (301, {}), (None, {})]
+)
+def test_a_reversal_of_the_sequence_goes_into_the_steps(steps, options, batch, time_major, backward):
+    layer = Layer("GRU", steps, batch, backward=backward, time_major=time_major)
+    axis = 0 if time_major else 1
+    model = layer.model()
+    sequence, state = model.main.outputs
+    model.main.outputs = [model.main.builder().op("REVERSE_V2", sequence, [axis]), state]
+    result = circleopt.optimize(model, target="tflite", options=options).model
+    assert "REVERSE_V2" not in counts(result)
+    sample = layer.sample(steps=37)
+    sequence, state = layer.expected(sample)
+    assert_close(on_litert(result, [sample]), [[np.flip(sequence, axis), state]])
+
+
+@pytest.mark.parametrize("target", ["circle", "onert-micro"])
+@pytest.mark.parametrize("state", ["zeros", "given", "broadcast"])
+def test_circles_gru_gets_its_state_as_a_matrix(state, target):
+    """ONE's compiler takes the number of units from the second dimension of the state."""
+    layer = Layer("GRU", state=state)
+    grus = [op for op in lowered(layer, target, level=1).operators if op.code == "GRU"]
+    assert {op.inputs[5].shape for op in grus} == {(1, layer.units)}

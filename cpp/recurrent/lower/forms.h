@@ -14,7 +14,8 @@ struct LayerResults {
   Tensor* sequence = nullptr;  // each may be null where the layer's own output is unused
   Tensor* final_state = nullptr;
   Tensor* final_cell = nullptr;
-  std::string description = {};  // for the report: "49 unrolled steps"
+  std::string description = {};       // for the report: "49 unrolled steps"
+  bool is_sequence_reversed = false;  // it stands for the result of reversal_of(layer)
 };
 
 // The layer's outputs tell which results are needed: those that are used.

@@ -31,6 +31,7 @@ LayerResults lower(Rewriter& rewriter, const RecurrentLayer& layer, const LayerF
   const LayerForm* form = first_form(forms, layer, rewriter.context);
   if (!form) decline(forms.back()->why_not(layer, rewriter.context));
   const LayerResults results = form->emit(rewriter, layer, rewriter.context);
+  if (results.is_sequence_reversed) rewriter.replace(reversal_of(layer)->output(), results.sequence);
   constexpr std::string_view kStems[] = {"rnn", "gru", "lstm"};
   shorten_names(rewriter, kStems[layer.cell.kind]);
   report_new_loops(rewriter, layer);

@@ -17,6 +17,11 @@ int64_t max_written_steps(const RecurrentLayer& layer, const Context& context) {
   return context.options[kUnrollLimit] / StepEmitter::operator_count(layer.cell);
 }
 
+LayerResults emit_in_needed_order(Builder& builder, const RecurrentLayer& layer, Schedule schedule) {
+  schedule.reverses_sequence = reversal_of(layer) != nullptr;
+  return emit_steps(builder, layer, schedule);
+}
+
 std::string why_not_unrolled(const RecurrentLayer& layer, const Context& context) {
   if (layer.steps() < 0) return "its number of steps is unknown; --input_shape fixes it";
   if (layer.steps() <= 1 || layer.steps() <= max_written_steps(layer, context)) return "";
@@ -28,7 +33,7 @@ std::string why_not_unrolled(const RecurrentLayer& layer, const Context& context
 }
 
 LayerResults unrolled_steps(Builder& builder, const RecurrentLayer& layer, const Context& context) {
-  return emit_steps(builder, layer, {.projects_first = !saves_memory(context)});
+  return emit_in_needed_order(builder, layer, {.projects_first = !saves_memory(context)});
 }
 
 std::string why_not_compact(const RecurrentLayer& layer, const Context& context) {
@@ -48,8 +53,8 @@ std::vector<int64_t> compact_block_sizes(const RecurrentLayer& layer) {
 }
 
 LayerResults compact_loop(Builder& builder, const RecurrentLayer& layer, const Context&) {
-  return emit_steps(builder, layer,
-                    {.steps_per_iteration = 1, .block_sizes = compact_block_sizes(layer), .projects_first = false});
+  return emit_in_needed_order(
+      builder, layer, {.steps_per_iteration = 1, .block_sizes = compact_block_sizes(layer), .projects_first = false});
 }
 
 // Before there was a cost model, --fuse_gru alone gave a file without loops up to this size, and scripts rely on that.
@@ -66,7 +71,7 @@ Schedule schedule_for_litert(const RecurrentLayer& layer, const Context& context
 }
 
 LayerResults fastest_steps(Builder& builder, const RecurrentLayer& layer, const Context& context) {
-  return emit_steps(builder, layer, schedule_for_litert(layer, context));
+  return emit_in_needed_order(builder, layer, schedule_for_litert(layer, context));
 }
 
 bool fastest_loses_to_unrolled(const RecurrentLayer& layer, const Context& context) {

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 
+#include "ir/constants.h"
 #include "recurrent/lower/scan_builder.h"
 #include "recurrent/lower/step.h"
 #include "rewrite/views.h"
@@ -67,11 +68,12 @@ class StepsWriter {
     Tensor* sequence = run(whole_span());
     if (sequence && axis_ != layer_.time_axis())
       sequence = builder.reshape(sequence, {1, layer_.steps(), layer_.units()});
-    return {sequence, state_.hidden, state_.cell, description()};
+    return {sequence, state_.hidden, state_.cell, description(), schedule_.reverses_sequence};
   }
 
  private:
   bool is_unrolled() const { return schedule_.steps_per_iteration == 0; }
+  bool fills_from_end() const { return layer_.cell.backward != schedule_.reverses_sequence; }
   Tensor* units() { return top_.builder.ints({layer_.units()}); }
 
   std::string description() const {
@@ -135,7 +137,7 @@ class StepsWriter {
     Tensor* first = loop(part_of(whole, backward ? rest : 0, looped));
     Tensor* last = unroll(part_of(whole, backward ? 0 : looped, rest));
     if (!needs_sequence_) return nullptr;
-    return top_.builder.concat(backward ? std::vector{last, first} : std::vector{first, last}, axis_);
+    return top_.builder.concat(fills_from_end() ? std::vector{last, first} : std::vector{first, last}, axis_);
   }
 
   Span part_of(const Span& whole, int64_t first, int64_t steps) {
@@ -206,7 +208,7 @@ class StepsWriter {
     Tensor* rows = builder.dim(span.input, 1 - axis_);
     if (axis_ == 0 && steps > 1) rows = folded(builder, builder.op(MUL, {rows, builder.ints({steps})}));
     Tensor* columns = builder.ints({group_shape(steps, layer_.units())[1]});
-    return {typed_like(layer_.sequence), {rows, rows, columns}, axis_, layer_.cell.backward};
+    return {typed_like(layer_.sequence), {rows, rows, columns}, axis_, fills_from_end()};
   }
 
   std::vector<Tensor*> write_iteration(LoopBuilder& loop, GroupInputs inputs, Tensor* index,
@@ -266,7 +268,7 @@ class StepsWriter {
       if (!schedule_.projects_first) projections = writer.emitter.project(projections[0]);
       const StepResult result = writer.emitter.step(projections, masks[time], state);
       state = result.state;
-      outputs[time] = result.output;
+      outputs[fills_from_end() ? steps - 1 - done : done] = result.output;
     }
     return needs_sequence_ ? writer.arithmetic->output(writer.builder.concat(outputs, axis_)) : nullptr;
   }
@@ -297,6 +299,15 @@ class StepsWriter {
 
 LayerResults emit_steps(Builder& builder, const RecurrentLayer& layer, const Schedule& schedule) {
   return StepsWriter(builder, layer, schedule).write();
+}
+
+const Op* reversal_of(const RecurrentLayer& layer) {
+  if (!layer.sequence || !layer.sequence->has_one_use() || layer.sequence->is_output()) return nullptr;
+  const Op* reader = layer.sequence->uses()[0].op;
+  if (reader->code != REVERSE_V2 || !reader->is_checked || !same_quantization(*layer.sequence, *reader->output()))
+    return nullptr;
+  const std::optional<int64_t> axis = constant_int(reader->input(1));
+  return axis && normalize_axis(*axis, 3) == layer.time_axis() ? reader : nullptr;
 }
 
 Tensor* state_for_each_row(Builder& builder, const RecurrentLayer& layer, Tensor* given, const Tensor* like) {

@@ -25,12 +25,17 @@ struct Schedule {
   // A mask is applied by arithmetic, since XNNPACK has no SELECT_V2 and would hand every step back to LiteRT.
   bool blends_masks = false;
   FloatStyle style = {};
+  // The sequence comes out with its last step first.
+  bool reverses_sequence = false;
 };
 
 // An unknown number of steps needs a loop of one step an iteration. The layer must not keep its state.
 LayerResults emit_steps(Builder& builder, const RecurrentLayer& layer, const Schedule& schedule);
 
 inline bool is_needed(const Tensor* output) { return output && output->is_used(); }
+
+// The REVERSE_V2 along time that is the only consumer of the layer's sequence, as after Keras's go_backwards; or null.
+const Op* reversal_of(const RecurrentLayer& layer);
 
 // An initial state of the layer, given or null, as [batch, units] in the type of `like`; null is FLOAT32.
 Tensor* state_for_each_row(Builder& builder, const RecurrentLayer& layer, Tensor* given, const Tensor* like);

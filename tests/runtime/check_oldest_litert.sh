@@ -1,6 +1,6 @@
 #!/bin/sh
-# Runs the delegate's tests inside the first release of LiteRT; the ordinary tests use the newest. That release needs
-# NumPy 1, and Python 3.11 or older. Other versions may be named as arguments.
+# Runs the tests of the delegate and of the composite inside the first release of LiteRT; the ordinary tests use the
+# newest. That release needs NumPy 1, and Python 3.11 or older. Other versions may be named as arguments.
 set -eu
 cd "$(dirname "$0")/../.."
 scratch=$(mktemp -d)
@@ -14,5 +14,6 @@ for version in "$@"; do
   # The tests write their files with the schema's bindings, which early releases lack.
   cp "$schema" "$packages/ai_edge_litert"
   echo "LiteRT $version"
-  PYTHONPATH=$packages${PYTHONPATH:+:$PYTHONPATH} python -m pytest -q -p no:cacheprovider tests/runtime/test_delegate.py
+  PYTHONPATH=$packages${PYTHONPATH:+:$PYTHONPATH} python -m pytest -q -p no:cacheprovider \
+    tests/runtime/test_delegate.py tests/recurrent/test_composite.py
 done

@@ -13,6 +13,7 @@
 #include "format/wire.h"
 #include "ir/verify.h"
 #include "support/limits.h"
+#include "support/names.h"
 #include "tflite_generated.h"
 
 namespace circleopt {
@@ -419,7 +420,7 @@ Dialect dialect_of_path(const std::string& path) {
   std::string lower_case = path;
   for (char& c : lower_case) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
   if (lower_case.ends_with(".circle")) return Dialect::kCircle;
-  check(lower_case.ends_with(".tflite"), "cannot tell the format of ", quote(path),
+  check(lower_case.ends_with(".tflite"), "cannot tell the format of ", quote_in_full(path),
         ": it must end in .circle or .tflite");
   return Dialect::kTflite;
 }

@@ -1,6 +1,7 @@
 #include "ir/print.h"
 
 #include "ir/constants.h"
+#include "support/names.h"
 
 namespace circleopt {
 namespace {
@@ -32,7 +33,7 @@ std::string reference(const Tensor* tensor) {
 }
 
 std::string definition(const Tensor* tensor) { return text("%", tensor->id(), ": ", to_text(*tensor)); }
-std::string port(const Tensor* tensor) { return definition(tensor) + " " + quote(tensor->name); }
+std::string port(const Tensor* tensor) { return definition(tensor) + " " + quote_in_full(tensor->name); }
 
 std::string option_text(const FieldDef& field, const OptionValue& value) {
   if (const auto* number = std::get_if<int64_t>(&value)) {
@@ -40,7 +41,7 @@ std::string option_text(const FieldDef& field, const OptionValue& value) {
     return field.enumeration ? text(field.enumeration->name_of(*number)) : text(*number);
   }
   if (const auto* real = std::get_if<float>(&value)) return text(*real);
-  if (const auto* word = std::get_if<std::string>(&value)) return quote(*word);
+  if (const auto* word = std::get_if<std::string>(&value)) return quote_in_full(*word);
   if (const auto* reals = std::get_if<std::vector<float>>(&value)) return list(*reals);
   return list(std::get<std::vector<int64_t>>(value));
 }
@@ -72,14 +73,14 @@ std::string to_text(const Model& model) {
   std::string out;
   size_t index = 0;
   for (const Graph* graph : model.graphs()) {
-    out += text("subgraph @", index++, " ", quote(graph->name), "\n");
+    out += text("subgraph @", index++, " ", quote_in_full(graph->name), "\n");
     for (const Tensor* input : graph->inputs()) out += "  input " + port(input) + "\n";
     for (const Op* op = graph->first(); op; op = op->next()) out += "  " + to_text(*op) + "\n";
     for (const Tensor* output : graph->outputs()) out += "  output " + port(output) + "\n";
   }
   const auto named = [](const Signature::Port& entry) { return printable(entry.name) + "=" + reference(entry.tensor); };
   for (const Signature& signature : model.signatures())
-    out += text("signature ", quote(signature.key), " @", model.index_of(*signature.graph), " (",
+    out += text("signature ", quote_in_full(signature.key), " @", model.index_of(*signature.graph), " (",
                 join(signature.inputs, named), ") -> (", join(signature.outputs, named), ")\n");
   return out;
 }

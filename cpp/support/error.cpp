@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <cctype>
 #include <cstdio>
+
 #include <numeric>
+#include "support/names.h"
 
 namespace circleopt {
 namespace {
@@ -71,7 +73,21 @@ std::string printable(std::string_view name) {
   return out;
 }
 
-std::string quote(std::string_view name) { return "'" + printable(name) + "'"; }
+std::string shortened(std::string_view name) {
+  constexpr size_t kKeptAtEachEnd = 34;
+  constexpr std::string_view kGap = "...";
+  if (name.size() <= 2 * kKeptAtEachEnd + kGap.size()) return printable(name);
+  const auto is_inside_character = [&](size_t i) { return i < name.size() && (name[i] & 0xc0) == 0x80; };
+  size_t head = kKeptAtEachEnd;
+  size_t tail = name.size() - kKeptAtEachEnd;
+  while (head > 0 && is_inside_character(head)) --head;
+  while (is_inside_character(tail)) ++tail;
+  return text(printable(name.substr(0, head)), kGap, printable(name.substr(tail)));
+}
+
+std::string quote(std::string_view name) { return "'" + shortened(name) + "'"; }
+
+std::string quote_in_full(std::string_view name) { return "'" + printable(name) + "'"; }
 
 std::string suggestion(std::string_view word, const std::vector<std::string>& candidates) {
   constexpr size_t kLongest = 200;

@@ -14,6 +14,7 @@
 
 #include "support/error.h"
 #include "support/limits.h"
+#include "support/names.h"
 
 namespace circleopt {
 namespace {
@@ -29,7 +30,7 @@ struct Descriptor {
 };
 
 void check_call(bool worked, const char* action, const std::string& path) {
-  if (!worked) fail("cannot ", action, " ", quote(path), ": ", std::strerror(errno));
+  if (!worked) fail("cannot ", action, " ", quote_in_full(path), ": ", std::strerror(errno));
 }
 
 void write_all(int file, std::string_view data, const std::string& path) {
@@ -63,7 +64,7 @@ Bytes read_file(const std::string& path) {
   const Descriptor file{open(path.c_str(), O_RDONLY | O_CLOEXEC)};
   struct stat status;
   check_call(file.number >= 0 && fstat(file.number, &status) == 0, "read", path);
-  if (S_ISCHR(status.st_mode)) fail("cannot read ", quote(path), ": it is a device, not a file");
+  if (S_ISCHR(status.st_mode)) fail("cannot read ", quote_in_full(path), ": it is a device, not a file");
   const size_t size = status.st_size;
   if (size > kMapAbove) {
     void* mapped = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.number, 0);

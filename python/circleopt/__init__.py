@@ -33,6 +33,8 @@ if TYPE_CHECKING:
     from ._compile.compiler import compile as compile
     from ._embed.embedding import embed as embed
     from ._inspect.picture import draw as draw
+    from ._inspect.summary import Inspection as Inspection
+    from ._inspect.summary import inspect as inspect
     from ._model.building import Builder as Builder
     from ._model.nesting import get_nesting as get_nesting
     from ._model.nesting import set_nesting as set_nesting
@@ -75,6 +77,7 @@ _MODULES = {
     "Difference": "_compare.difference",
     "Event": "_optimize.report",
     "Footprint": "_optimize.memory",
+    "Inspection": "_inspect.summary",
     "Interpreter": "_run.interpreter",
     "Match": "_optimize.python_passes",
     "MemoryLimitError": "_optimize.memory",
@@ -98,6 +101,7 @@ _MODULES = {
     "generate_samples": "_run.generation",
     "get_nesting": "_model.nesting",
     "get_streaming": "_model.streaming",
+    "inspect": "_inspect.summary",
     "load_samples": "_run.samples",
     "optimize": "_optimize.optimizer",
     "pattern": "pattern",

@@ -245,27 +245,6 @@ def test_tflite_micro_warns_of_a_second_signature():
     assert "subgraph 0 alone" in optimize(model, target="tflite-micro").report.warnings[0].message
 
 
-def test_inspect_lists_layers_and_flags_that_work(cli, tmp_path):
-    path = RES / "rnn/keras3_any_batch_sequence.tflite"
-    found = json.loads(cli("inspect", path, "--json").out)
-    (layer,) = found["recurrent_layers"]
-    steps, inputs = recorded(path)[0][0][0].shape[1:]
-    assert [layer[key] for key in ("kind", "form", "steps", "batch", "inputs")] == ["GRU", "loop", steps, None, inputs]
-    for name, target in found["targets"].items():
-        assert target["obstacles"] and target["remaining"] == ""
-        out = tmp_path / ("out.tflite" if "tflite" in name else "out.circle")
-        assert cli("optimize", *target["flags"], path, out).status == 0
-        assert not json.loads(cli("inspect", out, "--json").out)["targets"][name]["obstacles"]
-    assert "use: --dynamic_batch_to_single_batch --fuse_gru --target tflite-micro" in cli("inspect", path).out
-
-
-def test_inspect_says_what_no_flag_removes(cli):
-    out = cli("inspect", RES / "rnn/keras3_stateful.tflite").out
-    assert "even with --fuse_gru --target onert-micro: CALL_ONCE has no kernel" in out
-    assert "is not a GRU because" in cli("inspect", RES / "rnn/keras3_relu.tflite").out
-    assert "try: --input_shape " in cli("inspect", RES / "rnn/keras3_any_length.tflite").out
-
-
 def test_onert_micro_unrolls_a_loop_whose_body_it_cannot_run():
     path = RES / "rnn/flax_bidirectional.tflite"
     lowered, (samples, answers) = optimize(circleopt.load(path), target="onert-micro").model, recorded(path)

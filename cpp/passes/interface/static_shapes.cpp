@@ -11,6 +11,7 @@
 #include "ops/tensor/slicing.h"
 #include "passes/priority.h"
 #include "passes/simplify/folding.h"
+#include "support/names.h"
 
 namespace circleopt {
 namespace {
@@ -191,7 +192,7 @@ std::vector<Tensor*> inputs_named(const Model& model, const std::string& name) {
     for (Tensor* input : graph->inputs()) offer(input->name, input);
   if (!found.empty()) return found;
   std::string list;
-  for (const std::string& known : names) list += (list.empty() ? "" : ", ") + quote(known);
+  for (const std::string& known : names) list += (list.empty() ? "" : ", ") + quote_in_full(known);
   fail("--input_shape: there is no input ", quote(name), "; the inputs are ", list.empty() ? "none" : list);
 }
 

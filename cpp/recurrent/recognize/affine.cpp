@@ -16,6 +16,7 @@ using enum BuiltinOperator;
 // Of tracing one cell, which also bounds the recursion. Past it every value is a source, which is always true.
 constexpr int kMaxSteps = 600;
 constexpr int kMaxScalings = 4;
+constexpr float kMaxFoldedShift = 8;
 
 Floats matrix_times(const Matrix& matrix, const Floats& column) {
   Floats out(matrix.rows);
@@ -225,6 +226,9 @@ AffineMap AffineTracer::matmul(const Matrix& weights, const Region& input) {
   if (inner.terms.size() != 1 || weights.type == TensorType::INT8) return as_it_is;
   const Term& term = inner.terms[0];
   if (term.weights && term.weights->type == TensorType::INT8) return as_it_is;
+  // W x - W mean loses the digits that x - mean keeps, if the mean is large.
+  const auto is_large = [](float shift) { return std::fabs(shift) > kMaxFoldedShift; };
+  if (!term.weights && std::any_of(inner.constant.begin(), inner.constant.end(), is_large)) return as_it_is;
   const Floats offset = term.weights ? plus(times(term.bias, term.scale), inner.constant) : inner.constant;
   return {{{term.source, ones, composed(weights, term), matrix_times(weights, offset)}}, zeros};
 }

@@ -79,7 +79,9 @@ class CellReader {
  private:
   bool has_state() const { return skeleton_.hidden.tensor != nullptr; }
 
-  [[noreturn]] static void decline_activation(const Region& gate, std::string_view role) {
+  [[noreturn]] void decline_activation(const Region& gate, std::string_view role) {
+    if (const AffineMap sum = tracer_.trace(gate); tracer_.as_sum(gate) && !sum.terms.empty())
+      decline(role, " is no activation of matmuls, but a sum or a multiple of ", describe(sum.terms[0].source));
     if (is_matmul(gate.op())) decline(role, " is ", describe(gate));
     decline(role, "'s activation ends in ", describe(gate), ", and is not tanh, sigmoid, ReLU, a hard sigmoid or none");
   }

@@ -48,7 +48,9 @@ std::vector<Region> possible_states(AffineTracer& tracer, const Region& end, int
     for (const size_t count = found.size(); next < count; ++next) {
       const Region region = found[next];
       const Op* op = region.tensor->producer();
-      if (!is_elementwise(op) && !is_select(op)) continue;
+      // An activation that no layer has is passed too, so that the decline can name it.
+      const bool is_unary = op && op->is_checked && op->inputs().size() == 1;
+      if (!is_elementwise(op) && !is_select(op) && !is_unary) continue;
       has_product |= op->code == MUL && !op->input(0)->is_stored() && !op->input(1)->is_stored();
       for (Tensor* operand : op->inputs())
         if (same_rows(*operand, *region.tensor)) add_once(found, origin_of(region.on(operand)));

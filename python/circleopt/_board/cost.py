@@ -7,7 +7,7 @@ from pathlib import Path
 
 from .._compile.interface import ALIGNMENT, NOTICE
 from .._core import Error
-from .._support.wording import quoted
+from .._support.wording import quoted_path
 from .emulator import Board
 
 # The self-test is compiled with NAME_run defined as counted_run, and each of its calls overwrites the cost of the last.
@@ -49,10 +49,10 @@ def measure_folder(folder: Path, core: str) -> list[Cost]:
         paths = (source.with_suffix(".h") for source in sorted(folder.glob("*.c")))
         texts = [path.read_text("utf-8", "replace") for path in paths if path.is_file()]
     except OSError as error:
-        raise Error(f"cannot read {quoted(str(error.filename))}: {error.strerror}") from None
+        raise Error(f"cannot read {quoted_path(error.filename)}: {error.strerror}") from None
     headers = [text for text in texts if text.startswith(f"/* {NOTICE}")]
     if not headers:
-        raise Error(f"{quoted(str(folder))} holds no model that `circleopt compile` wrote")
+        raise Error(f"{quoted_path(folder)} holds no model that `circleopt compile` wrote")
     return [_measure(folder.resolve(), header, core) for header in headers]
 
 
@@ -60,7 +60,7 @@ def _measure(folder: Path, header: str, core: str) -> Cost:
     def find(pattern: str) -> re.Match[str]:
         if match := re.search(pattern, header, re.MULTILINE | re.ASCII):
             return match
-        raise Error(f"a header in {quoted(str(folder))} is not as `circleopt compile` wrote it")
+        raise Error(f"a header in {quoted_path(folder)} is not as `circleopt compile` wrote it")
 
     name, parameters = find(r"^void (\w+)_run\(([\w\s*,]+)\);").groups()
     arena_bytes = int(find(r"^#define \w+_ARENA_BYTES (\d+)")[1])

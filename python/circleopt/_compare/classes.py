@@ -12,7 +12,7 @@ from .._core import Error, Tensor, read_contents
 from .._model.arrays import Array
 from .._run.array_files import SUFFIXES, StoredArray, open_arrays
 from .._support.text import decode_text
-from .._support.wording import plural, quoted
+from .._support.wording import plural, quoted, quoted_path
 
 Labels = str | os.PathLike[str] | ArrayLike | Iterable[int]
 
@@ -49,7 +49,7 @@ def predictions(value: Array) -> Array:
 
 def load_labels(source: Labels) -> Array:
     """Class numbers or one-hot rows, from an array, a .npy, .npz or HDF5 file, or a text file with a number a line."""
-    place = quoted(os.fspath(source)) if isinstance(source, str | os.PathLike) else "the labels"
+    place = quoted_path(source) if isinstance(source, str | os.PathLike) else "the labels"
     try:
         if isinstance(source, str | os.PathLike):
             labels = _read_labels(Path(source))

@@ -1,6 +1,5 @@
 """The files of a compiled model, and writing them."""
 
-import os
 import posixpath
 import re
 import warnings
@@ -9,7 +8,7 @@ from importlib import resources
 from pathlib import Path
 
 from .._core import Error, write_contents
-from .._support.wording import quoted
+from .._support.wording import quoted_path
 from .interface import NOTICE
 
 _CMAKE_LISTS = "CMakeLists.txt"
@@ -62,7 +61,7 @@ def write_folder(folder: Path, files: Mapping[str, str]) -> list[Path]:
     """Writes the files, and a CMakeLists.txt for every model that is then in the folder."""
     paths = [_write(folder / name, content) for name, content in files.items()]
     if (folder / _CMAKE_LISTS).exists() and not _is_generated(folder / _CMAKE_LISTS):
-        warnings.warn(f"{quoted(os.fspath(folder / _CMAKE_LISTS))} is not ours, so it was left as it is", stacklevel=1)
+        warnings.warn(f"{quoted_path(folder / _CMAKE_LISTS)} is not ours, so it was left as it is", stacklevel=1)
         return paths
     sources = (path for path in folder.glob("*.c") if re.fullmatch(r"\w+", path.stem, re.ASCII))
     names = sorted(path.stem for path in sources if _is_generated(path))
@@ -80,6 +79,6 @@ def _write(path: Path, content: str) -> Path:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
     except OSError as error:
-        raise Error(f"cannot make the folder {quoted(os.fspath(path.parent))}: {error.strerror}") from None
+        raise Error(f"cannot make the folder {quoted_path(path.parent)}: {error.strerror}") from None
     write_contents(path, content.encode())
     return path

@@ -13,7 +13,7 @@ from .._core import Error, Model, Tensor
 from .._model.entries import find_entry, require_model
 from .._model.streaming import Streaming, get_streaming
 from .._optimize.memory import footprint
-from .._support.wording import quoted
+from .._support.wording import quoted, quoted_path
 from .resolver import resolver_methods
 
 _TARGET = "tflite-micro"
@@ -40,7 +40,7 @@ def embed(model: Model, folder: str | os.PathLike[str], name: str = "model") -> 
     try:
         Path(folder).mkdir(parents=True, exist_ok=True)
     except OSError as error:
-        raise Error(f"cannot make the folder {quoted(os.fspath(folder))}: {error.strerror}") from None
+        raise Error(f"cannot make the folder {quoted_path(folder)}: {error.strerror}") from None
     for path, lines in files.items():
         _core.write_contents(path, "".join(f"{line}\n" for line in lines).encode())
     return list(files)

@@ -1,15 +1,21 @@
-"""A picture of a model, by way of Graphviz. Each subgraph is a box, tied to the operators that call it."""
+"""A picture of a model, by way of Graphviz. Each subgraph is a box, tied to the operators that call it.
+
+Of unrolled steps only the last is drawn, and one node stands for the others.
+"""
 
 import os
 import subprocess
 from collections.abc import Iterator
 
 from .._core import Error, Model, Operator, Subgraph, Tensor, printable, write_contents
+from .._support.wording import plural
+from .steps import EarlierSteps, earlier_steps
 
 _RENDERED = ("svg", "png", "pdf")
 _CALL_ROLES = {"WHILE": ["condition", "body"], "IF": ["then", "else"]}
 _LONGEST_LINE = 44
-_MOST_OPERATORS = 5000  # Graphviz takes minutes for more
+_MAXIMUM_OPERATORS = 1500  # Graphviz takes minutes for more
+_LAYOUT_SECONDS = 120
 _PORT = 'shape=box, style="rounded,filled", fillcolor="#e4f1dd"'
 
 
@@ -18,15 +24,23 @@ def draw(model: Model, path: str | os.PathLike[str]) -> None:
     suffix = os.path.splitext(path)[1][1:].lower()
     if suffix not in ("dot", "gv", *_RENDERED):
         raise Error("a picture's name must end in .svg, .png, .pdf or .dot")
-    if suffix in _RENDERED and len(model.operators) > _MOST_OPERATORS:
-        raise Error(f"more than {_MOST_OPERATORS:,} operators are too many to lay out; a .dot file has no such limit")
-    source = to_dot(model).encode()
+    left_out = {subgraph: earlier_steps(subgraph) for subgraph in model.subgraphs}
+    drawn = len(model.operators) - sum(len(steps.operators) for layers in left_out.values() for steps in layers)
+    if suffix in _RENDERED and drawn > _MAXIMUM_OPERATORS:
+        raise Error(
+            f"{drawn:,} operators are too many: {_MAXIMUM_OPERATORS:,} can be laid out, and a .dot file has no limit"
+        )
+    source = _to_dot(model, left_out).encode()
     write_contents(path, _render(source, suffix) if suffix in _RENDERED else source)
 
 
 def _render(source: bytes, suffix: str) -> bytes:
     try:
-        done = subprocess.run(["dot", f"-T{suffix}"], input=source, capture_output=True, check=False)
+        done = subprocess.run(
+            ["dot", f"-T{suffix}"], input=source, capture_output=True, check=False, timeout=_LAYOUT_SECONDS
+        )
+    except subprocess.TimeoutExpired:
+        raise Error(f"Graphviz did not lay the graph out in {_LAYOUT_SECONDS} s; a .dot file needs no layout") from None
     except FileNotFoundError:
         raise Error(f"a .{suffix} picture needs Graphviz's `dot`: install graphviz, or write a .dot file") from None
     if done.returncode:
@@ -34,7 +48,7 @@ def _render(source: bytes, suffix: str) -> bytes:
     return done.stdout
 
 
-def to_dot(model: Model) -> str:
+def _to_dot(model: Model, left_out: dict[Subgraph, list[EarlierSteps]]) -> str:
     indices = {subgraph: index for index, subgraph in enumerate(model.subgraphs)}
     roles: dict[Subgraph, str] = {}
     calls = []
@@ -55,15 +69,21 @@ def to_dot(model: Model) -> str:
     for subgraph, index in indices.items():
         title = _label(f"subgraph {index}: {subgraph.name}", roles.get(subgraph, ""))
         lines.append(f'  subgraph cluster{index} {{ label={title}; color="#999999";')
-        lines += (f"    {line}" for line in _statements(subgraph, f"g{index}"))
+        lines += (f"    {line}" for line in dict.fromkeys(_statements(subgraph, f"g{index}", left_out[subgraph])))
         lines.append("  }")
     return "\n".join([*lines, *calls, "}", ""])
 
 
-def _statements(subgraph: Subgraph, prefix: str) -> Iterator[str]:
+def _statements(subgraph: Subgraph, prefix: str, left_out: list[EarlierSteps]) -> Iterator[str]:
+    stand_in = {op: f"{prefix}s{index}" for index, steps in enumerate(left_out) for op in steps.operators}
+
+    def node(op: Operator) -> str:
+        return stand_in.get(op, f"{prefix}o{op.id}")
+
     def edge(tensor: Tensor | None, target: str) -> Iterator[str]:
         if tensor is not None and tensor.producer is not None:
-            yield f"{prefix}o{tensor.producer.id} -> {target} [label={_label(' ' + str(tensor))}];"
+            if node(tensor.producer) != target:
+                yield f"{node(tensor.producer)} -> {target} [label={_label(' ' + str(tensor))}];"
         elif tensor is not None and tensor.is_input:
             yield f"{prefix}t{tensor.id} -> {target};"
 
@@ -71,11 +91,17 @@ def _statements(subgraph: Subgraph, prefix: str) -> Iterator[str]:
     for tensor in subgraph.inputs:
         yield f"{prefix}t{tensor.id} [label={_label(tensor.name, str(tensor))}, {_PORT}];"
         yield f"{prefix}top -> {prefix}t{tensor.id} [style=invis];"
+    for index, steps in enumerate(left_out):
+        label = _label(
+            "earlier steps, like the one below", plural(len(steps.operators), "operator"), f"const {steps.weights}"
+        )
+        yield f'{prefix}s{index} [label={label}, shape=box3d, fillcolor="#fbe3c0"];'
     for op in subgraph.operators:
         colour = ', fillcolor="#fbe3c0"' if op.callees else ""
-        yield f"{prefix}o{op.id} [label={_label(*_operator_lines(op))}{colour}];"
+        if op not in stand_in:
+            yield f"{node(op)} [label={_label(*_operator_lines(op))}{colour}];"
         for operand in dict.fromkeys(op.inputs):
-            yield from edge(operand, f"{prefix}o{op.id}")
+            yield from edge(operand, node(op))
     for position, tensor in enumerate(subgraph.outputs):
         yield f"{prefix}r{position} [label={_label(f'output {position}', tensor.name)}, {_PORT}];"
         yield from edge(tensor, f"{prefix}r{position}")

@@ -5,14 +5,40 @@ from typing import Any
 
 from .. import _core
 from .._core import Error, Model, Operator, Subgraph, Tensor, printable
-from .._model.entries import all_entries
+from .._model.entries import all_entries, require_model
 from .._model.streaming import get_streaming
 from .._support.table import table
 from .._support.wording import plural, quoted
 from .deployment import survey, survey_lines
 
 
-def summarize(model: Model) -> dict[str, Any]:
+class Inspection(dict[str, Any]):
+    """What `circleopt inspect --json` prints, as a dict. `print` gives the command's text."""
+
+    @property
+    def recurrent_layers(self) -> list[dict[str, Any]]:
+        """Each layer's `kind`, `form`, sizes, `activations`, `mask` and `weights`, or the `reason` why it is none."""
+        return list(self["recurrent_layers"])
+
+    @property
+    def targets(self) -> dict[str, dict[str, Any]]:
+        """For each target, its `obstacles` and the `command` to use."""
+        return dict(self["targets"])
+
+    def __str__(self) -> str:
+        return "\n".join(summary_lines(self))
+
+
+def inspect(model: Model, *, try_commands: bool = True) -> Inspection:
+    """The model's interface, operators, weights and recurrent layers, and the command that takes it to each target.
+
+    Each command is tried on a copy of a model that is small enough. `try_commands=False` saves that time.
+    """
+    return Inspection(summarize(require_model(model), try_commands=try_commands))
+
+
+def summarize(model: Model, path: str | None = None, try_commands: bool = True) -> dict[str, Any]:
+    """`path` is the model's file, for the commands."""
     operators = Counter(op.code for op in model.operators)
     constants: Counter[str] = Counter()
     for subgraph in model.subgraphs:
@@ -40,7 +66,7 @@ def summarize(model: Model) -> dict[str, Any]:
             for index, subgraph in enumerate(model.subgraphs)
         ],
         "streaming": _streaming(model),
-        **survey(model),
+        **survey(model, path, try_commands),
     }
 
 
@@ -60,7 +86,7 @@ def summary_lines(summary: dict[str, Any]) -> list[str]:
         f"{summary['format']} model, {plural(total, 'operator')} in {plural(len(summary['subgraphs']), 'subgraph')}"
     ]
     if summary["description"]:
-        lines.append(quoted(summary["description"]))
+        lines.append(f"'{printable(summary['description'])}'")
 
     def section(title: str, rows: list[tuple[object, ...]], align: str) -> None:
         lines.extend(["", title, *table(rows, align, "  ")] if rows else [])
@@ -90,7 +116,7 @@ def summary_lines(summary: dict[str, Any]) -> list[str]:
 
 
 def _tensor_note(port: dict[str, Any]) -> str:
-    return "" if port["tensor"] == port["name"] else f"tensor '{printable(port['tensor'])}'"
+    return "" if port["tensor"] == port["name"] else f"tensor {quoted(port['tensor'])}"
 
 
 def _port(name: str, tensor: Tensor) -> dict[str, Any]:

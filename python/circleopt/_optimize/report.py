@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from .._core import printable
-from .._support.wording import plural
+from .._support.wording import plural, quoted
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -55,9 +55,9 @@ class Event:
         return {name: getattr(self, name) for name in self.__slots__}
 
     def __str__(self) -> str:
-        place = f"{self.operator} '{self.tensor}'" if self.tensor else self.operator
+        place = f"{self.operator} {quoted(self.tensor)}" if self.tensor else self.operator
         if place and self.subgraph not in ("", "main"):
-            place += f" in '{self.subgraph}'"
+            place += f" in {quoted(self.subgraph)}"
         message = printable(self.message)
         if self.kind == "declined":
             parts = [self.pass_name, f"declined {place or 'the model'} because {message}"]
@@ -117,7 +117,7 @@ class Report:
         lines = []
         for name, events in by_pass.items():
             note = f" ({effect_note(self.effects[name])})" if name in self.effects else ""
-            is_recurrent = name == "fuse_gru" or events[0].operator == "WHILE"
+            is_recurrent = name in ("fuse_recurrent", "fuse_gru", "fuse_lstm") or events[0].operator == "WHILE"
             if every or len(events) <= (_LOOPS_LISTED if is_recurrent else 2):
                 lines += [f"{event}{note}" for event in events]
             else:

@@ -14,7 +14,7 @@ import numpy as np
 
 from .._core import Error, write_contents
 from .._model.arrays import Array
-from .._support.wording import quoted
+from .._support.wording import quoted_path
 
 SUFFIXES = (".npy", ".npz", ".h5", ".hdf5")
 
@@ -59,7 +59,7 @@ def _reading(path: Path) -> Iterator[None]:
         raise
     except Exception as error:  # whatever the parsers of NumPy, zipfile, zlib and h5py raise
         reason = getattr(error, "strerror", None) or error
-        raise Error(f"cannot read {quoted(str(path))}: {reason}") from None
+        raise Error(f"cannot read {quoted_path(path)}: {reason}") from None
 
 
 class _Npy(StoredArray):
@@ -127,7 +127,7 @@ def _open_hdf5(path: Path, files: ExitStack) -> dict[str, StoredArray] | Records
     try:
         import h5py
     except ImportError:
-        raise Error(f"reading {quoted(str(path))} needs h5py: pip install 'circleopt[hdf5]'") from None
+        raise Error(f"reading {quoted_path(path)} needs h5py: pip install 'circleopt[hdf5]'") from None
     root = files.enter_context(h5py.File(path, "r"))
     if isinstance(root.get("value"), h5py.Group):
         return Records(root["value"], path)

@@ -13,7 +13,7 @@ import numpy as np
 from .._core import Error, Model, Tensor
 from .._model.arrays import Array, to_stored
 from .._model.entries import Entry, find_entry
-from .._support.wording import plural, quoted
+from .._support.wording import plural, quoted, quoted_path
 from .array_files import SUFFIXES, Records, StoredArray, open_arrays
 from .interpreter import Sample
 
@@ -46,7 +46,7 @@ def iterate_samples(source: Samples, model: Model, signature: str | None = None)
             yield sample
     if is_empty:
         is_path = isinstance(source, str | os.PathLike)
-        raise Error(f"{quoted(str(source))} holds no samples" if is_path else "there are no samples")
+        raise Error(f"{quoted_path(source)} holds no samples" if is_path else "there are no samples")
 
 
 def count_samples(source: Samples, model: Model, signature: str | None = None) -> int | None:
@@ -157,21 +157,21 @@ class _Reader:
         try:
             paths = sorted((path for path in folder.iterdir() if not path.name.startswith(".")), key=_natural_order)
         except OSError as error:
-            raise Error(f"cannot read {quoted(str(folder))}: {error.strerror}") from None
+            raise Error(f"cannot read {quoted_path(folder)}: {error.strerror}") from None
         one_per_input = [path for path in paths if path.suffix.lower() == ".npy" and len(self._entry.inputs) > 1]
         if one_per_input:
             with ExitStack() as files:
-                yield quoted(str(folder)), {path.stem: open_arrays(path, files) for path in one_per_input}
+                yield quoted_path(folder), {path.stem: open_arrays(path, files) for path in one_per_input}
         for path in paths:
             if path.is_dir() and is_top:
                 yield from self._folder(path, is_top=False)
             elif path.suffix.lower() not in SUFFIXES:
-                self._warn(f"{quoted(str(path))} is not a .npy, .npz or HDF5 file, and is left out")
+                self._warn(f"{quoted_path(path)} is not a .npy, .npz or HDF5 file, and is left out")
             elif path not in one_per_input:
                 yield from self._file(path)
 
     def _file(self, path: Path) -> Iterator[tuple[str, object]]:
-        place = quoted(str(path))
+        place = quoted_path(path)
         with ExitStack() as files:
             held = open_arrays(path, files)
             if isinstance(held, Records):

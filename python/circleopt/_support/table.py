@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .._core import printable
+from .._core import printable, shortened
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -12,8 +12,8 @@ _WIDEST = 48  # one long name should not push every row off the screen
 
 
 def table(rows: Iterable[Sequence[object]], align: str, indent: str = "") -> list[str]:
-    """`align` has a `<` or a `>` for each column. Cells are made safe for a terminal."""
-    cells = [[printable(str(cell)) for cell in row] for row in rows]
+    """`align` has a `<` or a `>` for each column. Cells are made safe for a terminal, and long names shortened."""
+    cells = [[printable(text) if " " in text else shortened(text) for text in map(str, row)] for row in rows]
     widths = [min(max(map(len, column)), _WIDEST) for column in zip(*cells, strict=True)]
     return [
         indent

@@ -1,10 +1,15 @@
 """Pieces of messages."""
 
-from .._core import printable
+from .._core import printable, shortened
 
 
 def quoted(name: str) -> str:
-    return f"'{printable(name)}'"
+    """A long name loses its middle."""
+    return f"'{shortened(name)}'"
+
+
+def quoted_path(path: object) -> str:
+    return f"'{printable(str(path))}'"
 
 
 def plural(count: int, noun: str) -> str:

@@ -7,7 +7,7 @@ import string
 
 from .._core import Error, suggestion
 from .._support.text import decode_text
-from .._support.wording import quoted
+from .._support.wording import quoted, quoted_path
 from .parser import Parser
 
 _SECTION = "one-optimize"
@@ -38,11 +38,13 @@ def apply_config(parser: Parser, path: str) -> None:
             if _runs_ones_quantizer(config) and values.keys().isdisjoint(_MAKE_A_GRU):
                 values |= {name: "False" for name in _MAKE_A_GRU if f"--{name}" in parser.long_flags()}
                 notes.append("include=O1 makes no GRU operator here, since the [one-quantize] step would fail on one")
-        parser.set_defaults(**_defaults(parser, values), config_notes=[f"{quoted(path)}: {note}" for note in notes])
+        parser.set_defaults(
+            **_defaults(parser, values), config_notes=[f"{quoted_path(path)}: {note}" for note in notes]
+        )
     except configparser.InterpolationMissingOptionError as error:
-        raise Error(f"{quoted(path)}: {error.option} refers to %({error.reference})s, which is not set") from None
+        raise Error(f"{quoted_path(path)}: {error.option} refers to %({error.reference})s, which is not set") from None
     except (Error, configparser.Error) as error:
-        raise Error(f"{quoted(path)}: {' '.join(str(error).split())}") from None
+        raise Error(f"{quoted_path(path)}: {' '.join(str(error).split())}") from None
 
 
 def _read(path: str) -> configparser.ConfigParser:

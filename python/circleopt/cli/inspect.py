@@ -1,4 +1,4 @@
-"""Show MODEL: by default a summary of its interface, operators and weights.
+"""Show MODEL: by default a summary of its interface, operators and recurrent layers, and a command for each target.
 
 examples:
   circleopt inspect kws.tflite
@@ -46,7 +46,7 @@ def run(args: Namespace) -> int:
 
 def _summarize_file(model: Model, path: str) -> dict[str, Any]:
     """A model knows only the size at which we would save it, which is not quite that of another program's file."""
-    summary = summarize(model)
+    summary = summarize(model, path)
     for target in summary["targets"].values():
         for as_it_is in target["memory"][:1]:
             as_it_is["file_bytes"] = os.path.getsize(path) or as_it_is["file_bytes"]

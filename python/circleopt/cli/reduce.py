@@ -21,7 +21,7 @@ from .._optimize.pass_flags import add_pass_flags, selected_passes
 from .._optimize.pipeline import TARGETS
 from .._optimize.report import count_line
 from .._run.generation import generate_samples
-from .._support.wording import quoted
+from .._support.wording import quoted_path
 from ..recipes import to_recipe
 from ..reduction import MODES, CommandFails, DiffersFromLiteRT, PassesChangeValues, Reduction, reduce
 from ..reduction.case import save_samples
@@ -132,7 +132,7 @@ class _Files:
         self._best: Reduction | None = None
         for path in self.paths.values():
             if any(source and Path(source).resolve() == path.resolve() for source in sources):
-                raise Error(f"{quoted(str(path))} would be overwritten: choose another OUT")
+                raise Error(f"{quoted_path(path)} would be overwritten: choose another OUT")
 
     def update(self, best: Reduction) -> None:
         self._best = best

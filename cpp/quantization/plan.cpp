@@ -8,9 +8,8 @@
 #include "ops/recurrent/layer.h"
 #include "rewrite/driver.h"
 #include "rewrite/editing.h"
-#include "rewrite/views.h"
 #include "targets/legalize/hybrid.h"
-#include "targets/legalize/quantized.h"
+#include "targets/legalize/legalizer.h"
 
 namespace circleopt::quantization {
 namespace {
@@ -39,9 +38,36 @@ TensorInfo twin_of(const TensorInfo& value, const TensorInfo& form) {
           .quantization = form.quantization};
 }
 
+// Whether the target's lowering has another spelling of the operator, short of computing it in float. It is tried on a
+// model of that operator alone.
+bool can_be_legalized(const Op& op, const Target& target) {
+  Model model;
+  Graph& graph = *model.add_graph();
+  std::vector<Tensor*> operands, inputs, results;
+  for (const Tensor* operand : op.inputs()) {
+    operands.push_back(operand ? graph.add_tensor(*operand) : nullptr);
+    if (operand && !operand->is_stored()) inputs.push_back(operands.back());
+  }
+  for (const Tensor* result : op.outputs()) results.push_back(graph.add_tensor(*result));
+  graph.set_inputs(std::move(inputs));
+  graph.add_op(op, operands, results);
+  graph.set_outputs(std::move(results));
+  infer_shapes(model);
+  Context context = {.requested_target = &target};
+  try {
+    lower_to_target(model, context);
+  } catch (const TargetError&) {
+    return false;
+  }
+  const std::vector<Op*> ops = graph.ops();
+  return std::none_of(ops.begin(), ops.end(), [](const Op* made) { return made->code == DEQUANTIZE; });
+}
+
 // Makes each conversion and each constant once. Operators are rewritten in order, so it comes before its later users.
 class Converter {
  public:
+  explicit Converter(const Target& target) : target_(target) {}
+
   Tensor* convert(Builder& builder, Tensor* value, const TensorInfo& form) {
     if (!form.data.empty()) return constant(builder, form);
     if (has_form(*value, form)) return value;
@@ -51,12 +77,12 @@ class Converter {
     std::vector<Tensor*>& known = conversions_[source];
     for (Tensor* twin : known)
       if (!twin->is_erased() && has_form(*twin, form)) return twin;
-    if (source != value && !can_requantize(*source, form)) source = value;
-    if (source->type == TensorType::FLOAT32) source = clamped(builder, source, *form.quantization);
-    TensorInfo twin = twin_of(*value, form);
-    twin.quantization = std::make_shared<Quantization>(
-        Quantization{.scale = form.quantization->scale, .zero_point = form.quantization->zero_point});
-    return known.emplace_back(builder.add(Builder::info(QUANTIZE), {source}, {std::move(twin)})->output());
+    if (source->type != TensorType::FLOAT32) {
+      Tensor* direct = quantized(builder, source, *value, form);
+      if (can_requantize(*direct->producer())) return known.emplace_back(direct);
+      if (source == value) value = dequantized(builder, source);
+    }
+    return known.emplace_back(quantized(builder, clamped(builder, value, *form.quantization), *value, form));
   }
 
   Tensor* dequantized(Builder& builder, Tensor* integers) {
@@ -92,11 +118,19 @@ class Converter {
     return x;
   }
 
-  // The kernel shifts its operand left in 32 bits.
-  static bool can_requantize(const TensorInfo& from, const TensorInfo& to) {
-    return from.quantization->scale[0] < 0x1p14 * to.quantization->scale[0];
+  static Tensor* quantized(Builder& builder, Tensor* source, const Tensor& value, const TensorInfo& form) {
+    TensorInfo twin = twin_of(value, form);
+    twin.quantization = std::make_shared<Quantization>(
+        Quantization{.scale = form.quantization->scale, .zero_point = form.quantization->zero_point});
+    return builder.add(Builder::info(QUANTIZE), {source}, {std::move(twin)})->output();
   }
 
+  // The kernel shifts its operand left in 32 bits.
+  bool can_requantize(const Op& op) const {
+    return op.input(0)->quantization->scale[0] < 0x1p14 * op.output()->quantization->scale[0] && target_.runs(op);
+  }
+
+  const Target& target_;
   std::unordered_map<const Tensor*, Tensor*> sources_, widened_;
   std::unordered_map<const Tensor*, std::vector<Tensor*>> conversions_;
   std::map<std::pair<const Graph*, const TensorInfo*>, Tensor*> constants_;
@@ -105,7 +139,7 @@ class Converter {
 class Quantizer {
  public:
   Quantizer(const Model& original, const Plan& plan, const Target& target)
-      : original_(original), plan_(plan), target_(target), model_(original.clone()) {}
+      : original_(original), plan_(plan), target_(target), model_(original.clone()), converter_(target) {}
 
   Quantized run() {
     infer_shapes(*model_);
@@ -114,7 +148,7 @@ class Quantizer {
     any_operator.allows_unchecked = true;
     const Rule rule = {any_operator,
                        [&](const Match& match, Rewriter& rewriter) { return attempt(match.root(), rewriter); }};
-    const Pass pass = {.name = kName, .rules = [&] { return std::vector{rule}; }};
+    const Pass pass = {.name = kName, .stage = Pass::Stage::kPrepare, .rules = [&] { return std::vector{rule}; }};
     Context context = {.requested_target = &target_};
     run_passes(*model_, {&pass}, context);
 
@@ -128,7 +162,7 @@ class Quantizer {
  private:
   struct Pending {
     const Op* original;
-    std::string refusal = "nothing calls its subgraph";
+    std::string refusal = "the shape of its integer form cannot be proved to be the same";
   };
 
   // Finds the planned operators in the copy, and gives its inputs their types.
@@ -175,8 +209,9 @@ class Quantizer {
       const bool is_planned = i < plan.results.size() && plan.results[i];
       results.push_back(twin_of(*op.output(i), is_planned ? *plan.results[i] : *op.output(i)));
     }
-    Op& made = *rewriter.add(integer_info(op, operands), operands, std::move(results));
-    std::vector<Tensor*> values = legal_results(made, op, rewriter);
+    const Op& made = *rewriter.add(integer_info(op, operands), operands, std::move(results));
+    require_kernel(made, op);
+    std::vector<Tensor*> values = made.outputs();
     for (size_t i = 0; i < values.size(); ++i) {
       if (values[i]->type == op.output(i)->type) continue;
       renamed_.push_back({values[i], op.output(i)->name});
@@ -197,16 +232,13 @@ class Quantizer {
   }
 
   // What the target cannot run in float either is not for the quantizer to mend.
-  std::vector<Tensor*> legal_results(const Op& made, const Op& original, Rewriter& rewriter) const {
-    if (is_recurrent_layer(made)) {
-      require(target_.can.int16_activations, "its state needs 16 bits, and ", target_.name, " has no kernels for them");
-      return made.outputs();
-    }
+  void require_kernel(const Op& made, const Op& original) const {
+    if (is_recurrent_layer(made))
+      return require(target_.can.int16_activations, "its state needs 16 bits, for which ", target_.name,
+                     " has no kernels");
     const std::string obstacle = target_.obstacle(made);
-    if (obstacle.empty() || !target_.runs(original)) return made.outputs();
-    Tensor* respelled = respell_quantized(rewriter, made, target_);
-    require(respelled, "on ", target_.name, ", ", obstacle);
-    return {respelled};
+    require(obstacle.empty() || !target_.runs(original) || can_be_legalized(made, target_), "on ", target_.name, ", ",
+            obstacle);
   }
 
   // A converted result takes the place and the name of the original, whose other users keep it.

@@ -7,10 +7,8 @@
 
 #include "analysis/shapes.h"
 #include "ir/constants.h"
-#include "recurrent/layer_builder.h"
-#include "recurrent/lower/circle_gru.h"
+#include "recurrent/lower/forms.h"
 #include "recurrent/lower/kept_state.h"
-#include "recurrent/lower/lowering.h"
 #include "rewrite/driver.h"
 #include "rewrite/views.h"
 #include "targets/legalize/hybrid.h"
@@ -55,14 +53,6 @@ Rule widening_rule() {
   };
   const Pattern layer = op_among({BATCH_MATMUL, CONV_2D, CUSTOM, DEPTHWISE_CONV_2D, FULLY_CONNECTED, TRANSPOSE_CONV});
   return {layer.with_activation().with_quantized(), rewrite};
-}
-
-Outcome gru_as_layer(const Match& match, Rewriter& rewriter) {
-  const RecurrentLayer view = layer_of_circle_gru(rewriter, match.root());
-  for (const Tensor* stored : {view.input_weights, view.recurrent_weights, view.input_bias, view.recurrent_bias})
-    if (stored && !stored->is_constant()) return skip();
-  const RecurrentLayer layer = add_recurrent_layer(rewriter, view);
-  return replacement_of_gru(rewriter, match.root(), {layer.sequence, layer.final_state});
 }
 
 Outcome state_in_variables(const Match& match, Rewriter& rewriter) {
@@ -115,7 +105,7 @@ Outcome pad_before_space_to_batch(const Match& match, Rewriter& rewriter) {
 
 void expose_layers(Model& model, const Target& target) {
   const Rule state = {op(CUSTOM).with_quantized(), state_in_variables};
-  run_rules(model, {composite_to_layer_rule(), {op(GRU), gru_as_layer}, widening_rule(), state}, &target);
+  run_rules(model, {composite_to_layer_rule(), widening_rule(), state}, &target);
 }
 
 void respell_for_integers(Model& model) {

@@ -5,8 +5,8 @@
 
 namespace circleopt::quantization {
 
-// Layers with float activations get FLOAT32 weights, and every recurrent layer becomes the internal operator, with its
-// state outside it.
+// Layers with float activations get FLOAT32 weights. A composite becomes the recurrent layer that it holds, and a
+// recurrent layer's state moves from variable tensors to resource variables.
 void expose_layers(Model& model, const Target& target);
 
 // Operators with no integer form, or a poor one, get another spelling: x / 2 becomes x * 0.5.

@@ -6,7 +6,6 @@
 #include "passes/shared_passes.h"
 #include "rewrite/driver.h"
 #include "targets/legalize/hybrid.h"
-#include "targets/legalize/quantized.h"
 #include "targets/legalize/recurrent.h"
 #include "targets/legalize/rules.h"
 
@@ -27,7 +26,6 @@ void rewrite_illegal_operators(Legalizer& legalizer, const OpTest& loop_must_go)
     legalizer.run(*kFuseRecurrent);
   lower_recurrent_layers(legalizer);
   legalizer.run_rules(hybrid_rules);
-  legalizer.run_rules(quantized_rules);
   const Pass data_movement = {
       .name = kDataMovementName, .rules = [] {
         return joined({{rule_folding_what_cannot_run()}, index_rules(), data_movement_rules(), image_rules()});

@@ -125,7 +125,7 @@ def test_a_layer_of_unknown_length_becomes_an_integer_loop(res):
 def test_layers_follow_the_specification(dtype, bias_type):
     model = convnet()
     before = model.to_bytes()
-    quantized = circleopt.quantize(model, samples_for(model), dtype)
+    quantized = circleopt.quantize(model, samples_for(model), dtype, target="tflite")
     assert model.to_bytes() == before
     for code, axis in [("CONV_2D", 0), ("DEPTHWISE_CONV_2D", 3), ("FULLY_CONNECTED", 0)]:
         x, weights, bias = only(quantized, code)[0].inputs
@@ -137,6 +137,28 @@ def test_layers_follow_the_specification(dtype, bias_type):
         assert dtype == "int8" or x.quantization.zero_point == [0]
         products = np.multiply(weights.quantization.scale, x.quantization.scale)
         np.testing.assert_allclose(bias.quantization.scale, products, rtol=1e-6)
+
+
+@pytest.mark.parametrize(("dtype", "target"), [("int16", "tflite-micro"), ("int16", None), ("int8", "onert-micro")])
+def test_a_dense_layer_becomes_a_convolution_where_only_that_has_a_scale_for_each_channel(dtype, target):
+    model = convnet()
+    samples = samples_for(model, 4)
+    quantized = circleopt.quantize(model, samples, dtype, target=target)
+    assert not only(quantized, "FULLY_CONNECTED")
+    assert len(only(quantized, "CONV_2D")[1].inputs[1].quantization.scale) == 10
+    assert snr(model, quantized, samples) > 28
+
+
+def test_what_onert_micro_gets_wrong_in_8_bits_stays_in_float(res):
+    model = build(lambda op, x: op("TANH", op("MUL", x, op("LOGISTIC", op("RELU", x)))), x=[1, 8])
+    report = quantize_with_report(model, samples_for(model), target="onert-micro").report
+    assert [op.code for op in report.float_operators] == ["LOGISTIC", "MUL"]
+    assert all("on onert-micro" in op.reason for op in report.float_operators)
+    model = circleopt.load(res / "models/keyword.tflite")
+    quantized, report = quantize_with_report(model, samples_for(model, 2), target="onert-micro")
+    assert "GRU" in [op.code for op in report.float_operators] and only(quantized, "GRU")
+    with pytest.raises(Error, match="onert-micro has no kernels for int16"):
+        circleopt.quantize(model, samples_for(model, 2), "int16", target="onert-micro")
 
 
 @both_runtimes

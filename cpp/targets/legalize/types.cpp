@@ -54,6 +54,18 @@ bool computes_real_values(const Op& op) {
   return !copies || one_quantization(op).empty();
 }
 
+// ADD rescales, and clamps by its fused activation.
+Outcome relu_as_sum(const Op& op, Rewriter& b) {
+  Tensor* x = op.input(0);
+  if (!has_scale(x) || bit_width(x->type) < 8) return skip();
+  const int64_t zero_point = x->quantization->zero_point.empty() ? 0 : x->quantization->zero_point[0];
+  Tensor* zero = constant_like(b, *x, {1}, Bytes::copy(&zero_point, bit_width(x->type) / 8));
+  const Activation activation = op.code == RELU ? Activation::RELU : Activation::RELU6;
+  Tensor* sum =
+      b.op_like(*op.output(), ADD, {x, zero}, {{"fused_activation_function", activation}, {"pot_scale_int16", false}});
+  return x->rank() > 0 && runs(b, sum) ? Outcome(sum) : skip();
+}
+
 Outcome dequantize_around(const Op& op, Rewriter& b) {
   if (!has_scale(data_operand(op)) || !computes_real_values(op)) return skip();
   std::vector<Tensor*> operands = op.inputs();
@@ -107,7 +119,8 @@ Outcome cast_of_bools(const Op& op, Rewriter& b) {
 }  // namespace
 
 std::vector<Rule> type_rules() {
-  return {lowering_rule({}, dequantize_around), lowering_rule({}, cast_around), lowering_rule({CAST}, cast_of_bools)};
+  return {lowering_rule({RELU, RELU6}, relu_as_sum), lowering_rule({}, dequantize_around),
+          lowering_rule({}, cast_around), lowering_rule({CAST}, cast_of_bools)};
 }
 
 }  // namespace circleopt

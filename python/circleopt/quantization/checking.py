@@ -1,11 +1,13 @@
 """Runs the quantized model: always on some calibration samples, and for `verify` on the target's own runtime."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 
 from .._compare.compare import Settings, Subject, compare_each
 from .._compare.comparison import Comparison
 from .._compare.difference import Difference
 from .._core import Error, Model, format_of_target, load
+from .._model.entries import find_entry
 from .._optimize.verification import VerificationError, choose_runtimes, worst_of
 from .._run.runner import keeps_state
 from .._run.runtimes import INTERPRETER, Runtime
@@ -32,8 +34,14 @@ def _compare(
     return comparisons
 
 
-def _is_lost(output: Difference) -> bool:
-    return not output.ok and (output.has_lost_the_signal or output.snr_db < _LOST_BELOW_DB)
+def _lost_outputs(reference: Model, comparison: Comparison) -> Iterator[Difference]:
+    """`compare` allows an output two of its own steps, which is too much where those are all that is left of it."""
+    for output in comparison.outputs:
+        entry = find_entry(reference, output.signature)
+        is_index = entry.outputs[entry.output_names.index(output.name)].dtype.kind != "f"
+        is_drowned = output.snr_db < _LOST_BELOW_DB and not (output.ok and (is_index or output.snr_db == -math.inf))
+        if is_drowned or output.has_lost_the_signal:
+            yield output
 
 
 def _loss(output: Difference, samples: int) -> str:
@@ -61,7 +69,7 @@ def check_signal(prepared: Model, quantized: Model, feed: Feed, report: Quantiza
     for comparison in comparisons:
         if comparison.problem:
             raise Error(f"the quantized model does not run: {comparison.problem}")
-        report.warnings += [_loss(output, comparison.samples) for output in filter(_is_lost, comparison.outputs)]
+        report.warnings += [_loss(output, comparison.samples) for output in _lost_outputs(prepared, comparison)]
     report.snr_db = min((output.snr_db for comparison in comparisons for output in comparison.outputs), default=None)
 
 
@@ -92,6 +100,9 @@ def verify_quantized(
             raise
         except Error as error:
             raise Error(f"cannot verify: {error}") from None
+        for comparison in comparisons if tolerance is None else ():
+            for output in list(_lost_outputs(original, comparison)):
+                output.has_lost_the_signal = True
         return worst_of(comparisons)
 
     report.comparison = comparison = compare_on(list(runtimes.values()))

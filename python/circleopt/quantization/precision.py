@@ -7,15 +7,16 @@ from .._core import Operator, Tensor
 from .calibration import Statistics
 from .encoding import Encoding, Range
 from .layers import is_real_constant
-from .operators import Kind, fixed_result, is_real, kind_of, real_operands, real_results
+from .operators import Kind, activation_of, fixed_result, is_real, kind_of, real_operands, real_results
 
 _ROUNDINGS = ("CEIL", "FLOOR", "FLOOR_DIV", "FLOOR_MOD", "ROUND")
 _COMPARISONS = ("EQUAL", "GREATER", "GREATER_EQUAL", "LESS", "LESS_EQUAL", "NOT_EQUAL")
 _KEEP_ERRORS = ("ABS", "ADD", "RELU", "RELU6", "SUB")
 # The coarsest step that an operand may have. The kernels of the tables also misbehave beyond theirs.
-_COARSEST_LOGIT = 2.0
+_COARSEST_LOGIT = {"int8": 2.0, "int16": 0.1}
 _COARSEST_FOR_TABLE = {"int8": 4.0, "int16": 2.0}
 _COARSEST_BEFORE_ROUNDING = 1.6
+_CLAMP_WIDTHS = {"RELU6": 6.0, "RELU_0_TO_1": 1.0, "RELU_N1_TO_1": 2.0}
 
 _POLES = {"DIV": 1, "FLOOR_DIV": 1, "FLOOR_MOD": 1, "LOG": 0, "POW": 0, "RSQRT": 0}  # the operand that must not be zero
 _KEEP_ZERO = ("ABS", "MUL", "POW", "SQRT")
@@ -76,7 +77,9 @@ def coarse_operators(operators: list[Operator], needed: Mapping[Tensor, Range], 
 
     for op in reversed(operators):
         limits = {tensor: coarsest.get(tensor, math.inf) for tensor in real_results(op)}
-        for_results = min(limits.values(), default=math.inf)
+        for_results = min(
+            [*limits.values(), *(_CLAMP_WIDTHS.get(name, math.inf) for name in (op.code, activation_of(op)))]
+        )
         for index, tensor in real_operands(op):
             if not tensor.is_constant:
                 limits[tensor] = _coarsest_operand(op, index, for_results, needed, dtype)
@@ -89,7 +92,7 @@ def _coarsest_operand(
     op: Operator, index: int, for_results: float, needed: Mapping[Tensor, Range], dtype: str
 ) -> float:
     if op.code in ("EXP", "LOG_SOFTMAX", "SOFTMAX"):
-        return _COARSEST_LOGIT / (abs(float(op.options.get("beta", 1))) or 1)
+        return _COARSEST_LOGIT[dtype] / (abs(float(op.options.get("beta", 1))) or 1)
     if op.code in ("LOGISTIC", "TANH"):
         return _COARSEST_FOR_TABLE[dtype]
     if rounds(op):

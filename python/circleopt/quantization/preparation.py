@@ -3,6 +3,7 @@
 from .._core import Model, TargetError, expose_layers, respell_for_integers
 from .._optimize.pipeline import Pipeline
 from .._optimize.report import Report
+from .operators import RULES, real_results
 from .request import Request
 
 # Each saves a rounding, or gives an operator that has an integer form. None moves a factor into the layer after it,
@@ -21,8 +22,8 @@ _PASSES = (
     "fuse_mul_with_conv",
     "fuse_mul_with_fullyconnected",
     "fuse_prelu",
+    "fuse_recurrent",
     "fuse_rsqrt",
-    "fuse_gru",
     "replace_non_const_fc_with_batch_matmul",
     "resolve_customop_add",
     "resolve_customop_batchmatmul",
@@ -60,17 +61,14 @@ class Preparation:
         self.target = asked.target or "tflite-micro"
         """Whose limits apply. With none asked for it is TFLite Micro, if that can run the model at all."""
         if streams:
-            self._note(Pipeline("stream", 0, stream_options).apply(model))
+            self._note(Pipeline("stream", 0, stream_options, "tflite").apply(model, keeps_layers=True))
         expose_layers(model, self.target)
-        self._note(Pipeline(_PASSES).apply(model), but_of="target")
+        self._note(Pipeline(_PASSES, target="tflite").apply(model, keeps_layers=True))
         expose_layers(model, self.target)
-        self._note(Pipeline(target="tflite").apply(model, keeps_layers=True))  # Circle's own operators
         if request.is_integer:
             respell_for_integers(model)
         self.model = self._fit_to_target(model, keeps_layers=request.activations != "float32")
         """Its recurrent layers are single operators, unless only weights are quantized and then widened."""
-        if request.activations == "float32" and request.alpha is None:
-            expose_layers(self.model, self.target)
         for graph in self.model.subgraphs:
             graph.remove_unused()
 
@@ -79,14 +77,28 @@ class Preparation:
         return self._fit_to_target(quantized, keeps_layers=False)
 
     def _fit_to_target(self, model: Model, keeps_layers: bool) -> Model:
+        """With no target asked for, TFLite Micro is given up rather than paid for with float operators."""
+        if self._request.pipeline.target or self.target == "tflite":
+            return self._legalized(model, keeps_layers)
         try:
-            return self._legalized(model, keeps_layers)
+            result = self._legalized(model, keeps_layers)
+            before = self._float_codes(model)
+            # One float operator in the place of another costs nothing.
+            if not (added := self._float_codes(result) - before) or before - self._float_codes(result):
+                return result
+            self.notes.append(
+                f"TFLite Micro cannot run this model as it is; --target tflite-micro gives one that it runs, with "
+                f"{' and '.join(sorted(added))} in float"
+            )
         except TargetError as error:
-            if self._request.pipeline.target or self.target == "tflite":
-                raise
             self.notes.append(str(error))
-            self.target = "tflite"
-            return self._legalized(model, keeps_layers)
+        self.target = "tflite"
+        return self._legalized(model, keeps_layers)
+
+    def _float_codes(self, model: Model) -> set[str]:
+        """Of the operators that compute in float and have no integer form."""
+        codes = {op.code for op in model.operators if op.code not in RULES and not op.callees and real_results(op)}
+        return codes - {"DEQUANTIZE"} if self._request.is_integer else set()
 
     def _legalized(self, model: Model, keeps_layers: bool) -> Model:
         # NPU compilers take no loops, and a loop that is no recurrent layer passes its values in float.
@@ -99,6 +111,5 @@ class Preparation:
             self.notes += map(str, report.declined_loops)
         return result
 
-    def _note(self, report: Report, but_of: str | None = None) -> None:
-        notes = [str(event) for event in report.warnings if event.pass_name != but_of]
-        self.notes += [note for note in notes if note not in self.notes]
+    def _note(self, report: Report) -> None:
+        self.notes += [note for note in map(str, report.warnings) if note not in self.notes]

@@ -24,7 +24,8 @@ CO_INLINE int32_t co_round_within(float x, float low, float high) {
 
 /* These two write x as integers with the zero point 0, and return their scale. It is not finite if an element is not.
  */
-static inline float co_round_symmetric(const float* x, int32_t count, float peak, int16_t* to) {
+static inline float co_round_symmetric(const float* x, int32_t count, int16_t* to) {
+  const float peak = 127;
   const float largest = co_largest_magnitude(x, count);
   if (largest > 1e-30f && largest <= FLT_MAX) {
     const float inverse = peak / largest;
@@ -53,7 +54,7 @@ static inline float co_round_asymmetric(const float* x, int32_t count, int16_t* 
 
 /* As LiteRT rounds the input of a hybrid operator. */
 static inline float co_round_to_8_bits(co_hybrid_rounding rounding, const float* x, int32_t count, int16_t* to) {
-  return rounding == CO_SYMMETRIC ? co_round_symmetric(x, count, 127, to) : co_round_asymmetric(x, count, to);
+  return rounding == CO_SYMMETRIC ? co_round_symmetric(x, count, to) : co_round_asymmetric(x, count, to);
 }
 
 #endif

@@ -17,7 +17,7 @@ typedef struct co_projection {
   const float* weights;
   const int8_t* quantized; /* These three are for int8 weights. */
   const float* scales;
-  float peak;
+  int32_t is_asymmetric;
 } co_projection;
 
 typedef struct {

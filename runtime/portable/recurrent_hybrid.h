@@ -1,5 +1,4 @@
-/* Int8 weights in a float recurrent layer. The vector is rounded to 16 bits, or to as many as the sums allow, so the
- * result is closer to the float layer's than LiteRT's, which rounds to 8. */
+/* Int8 weights in a float recurrent layer. As in LiteRT, each vector is rounded to 8 bits. */
 #ifndef CIRCLEOPT_RECURRENT_HYBRID_H
 #define CIRCLEOPT_RECURRENT_HYBRID_H
 
@@ -10,7 +9,7 @@ static inline void co_project_hybrid(const co_projection* self, const float* x, 
                                      void* scratch) {
   int32_t* const products = (int32_t*)scratch;
   int16_t* const rounded = (int16_t*)(products + self->rows);
-  const float scale = co_round_symmetric(x, self->depth, self->peak, rounded);
+  const float scale = co_round_to_8_bits(self->is_asymmetric ? CO_ASYMMETRIC : CO_SYMMETRIC, x, self->depth, rounded);
   co_matvec_s16(self->quantized, self->rows, self->depth, rounded, NULL, products, rounded + co_padded(self->depth));
   const int32_t rows = self->rows;
   const float* const scales = self->scales;

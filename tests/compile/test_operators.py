@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 
-import circleopt
 from circleopt._compile.compiler import Compiled
 from circleopt._compile.folder import write_folder
 from circleopt._compile.generation import generate
@@ -137,6 +136,9 @@ def test_activations_pools_and_normalizations(dtype, tmp_path):
     cases += [op("POW", m.positive(5), x(5, gain=0.1)), op("FAKE_QUANT", x(9), min=-1, max=2, num_bits=4)]
     window = {"filter_height": 3, "filter_width": 2, "stride_h": 2, "stride_w": 1, "padding": "SAME"}
     cases += [op(code, x(2, 5, 4, 3), **window) for code in ["AVERAGE_POOL_2D", "MAX_POOL_2D"]]
+    for height, width in [(2, 3), (1, 2)]:  # windows that tile the image
+        tiles = {"filter_height": height, "stride_h": height, "filter_width": width, "stride_w": width}
+        cases.append(op("AVERAGE_POOL_2D", x(2, 4, 6, 3), padding="VALID", **tiles))
     cases += [
         op("RESIZE_BILINEAR", x(1, 3, 2, 2), const([5, 4]), **{mode: True})
         for mode in ["align_corners", "half_pixel_centers"]
@@ -196,13 +198,8 @@ RECURRENT = [
 
 def test_recurrent_layers(tmp_path):
     layers = [*RECURRENT, Layer("LSTM", state="broadcast", outputs=(2,)), Layer("GRU", input_weights="float16")]
+    layers.append(Layer("GRU", input_weights="int8", recurrent_weights="int8", features=7, units=6))
     check([(layer.model(), layer.sample()) for layer in layers], tmp_path)
-
-
-def test_recurrent_layers_with_int8_weights_are_close_to_exact(tmp_path):
-    layer = Layer("GRU", input_weights="int8", recurrent_weights="int8", features=7, units=6)
-    (got,) = run_compiled(circleopt.compile(layer.model(), tmp_path), [layer.sample()])
-    assert_calls_agree([got], [layer.expected(layer.sample())], 2e-4)
 
 
 def test_integer_recurrent_layers(tmp_path):

@@ -16,7 +16,7 @@ SEEDS = range(int(os.environ.get("CIRCLEOPT_RANDOM_GRAPHS", 4)))
 
 
 def random_operator(net, x, earlier):
-    """What gives the planner its choices: views, operators that may work in place, and tensors that are needed twice."""
+    """Gives the planner choices: views, operators that may work in place, and tensors that are needed twice."""
     (batch, frames, channels), pick = x.shape, net.pick
     alike = [tensor for tensor in earlier if tensor.shape[:2] == x.shape[:2]]
     match pick("unary", "binary", "broadcast", "own row", "join", "split", "reverse", "transpose", "backward", "dense"):

@@ -82,7 +82,7 @@ def assert_calls_agree(got, want, tolerance=2e-5, steps=0):
 
 
 def side_by_side(models):
-    """One model with the operators and ports of all these, since one large program builds faster than many small ones."""
+    """One model with the operators and ports of all these, since one large program builds faster than many."""
     lines = []
     for index, model in enumerate(models):
         renamed = model.copy()

@@ -56,8 +56,10 @@ def cases():
         weights = "float32" if numbers == "float32" else "int8"
         sizes = {"steps": 3, "features": int(rng.choice(SIZES)), "units": int(rng.choice(SIZES[:-3]))}
         layer = Layer(**cell, **sizes, input_weights=weights, recurrent_weights=weights)
-        if numbers in TOLERANCES:
+        if numbers == "float32":
             yield numbers, layer.model(), layer.sample(), layer.expected(layer.sample())[0].astype(np.float32)
+        elif numbers == "hybrid":
+            yield numbers, *interpreted(layer.model(), layer.sample())
         else:
             case = IntegerLayer(layer, numbers, numbers)
             yield numbers, *interpreted(case.model, case.sample)

@@ -73,10 +73,9 @@ void batch_matmul(const Op& op, Lowering& out) {
 }
 
 // The result, the images and the number of the pixel, over the space [images, pixels]. The kernel takes a run of pixels
-// of one image.
-Step over_pixels(const Op& op, const Tensor& input, Lowering& out) {
-  const Shape& shape = op.output()->shape;
-  const int64_t image_size = element_count(input.shape, 1), pixels = shape[1] * shape[2];
+// of one image. `shape` is that of the result.
+Step over_pixels(const Op& op, const Tensor& input, const Shape& shape, Lowering& out) {
+  const int64_t image_size = element_count(input.shape) / std::max<int64_t>(shape[0], 1), pixels = shape[1] * shape[2];
   Access image = out.operand(&input).at({image_size}, image_size);
   image.run_stride = 0;
   const Access result = out.result(op.output()).at({pixels * shape[3], shape[3]}, shape[3]);
@@ -87,7 +86,7 @@ void convolution(const Op& op, Lowering& out) {
   const PackedLayer packed = pack_convolution(op);
   const Tensor &input = *op.input(0), &filter = *op.input(1);
   const Shape& shape = op.output()->shape;
-  Step step = over_pixels(op, input, out);
+  Step step = over_pixels(op, input, shape, out);
   step.accesses.push_back(out.scratch(packed.scratch_bytes));
   const std::string call = text(packed.function, "(", out.describe(packed), ", $1, $0, ");
   step.run_code = call + "$2, #, $3);";
@@ -124,7 +123,7 @@ void transpose_conv(const Op& op, Lowering& out) {
                                {"columns", sliding(input.shape[2], shape[2], columns)},
                                {"input_channels", input.shape[3]},
                                {"output_channels", shape[3]}});
-  Step step = over_pixels(op, input, out);
+  Step step = over_pixels(op, input, shape, out);
   step.accesses.insert(step.accesses.end(), {out.operand(&filter).whole(), product.real_bias(out)});
   step.run_code =
       text("co_transpose_conv(", out.describe("co_transpose_conv_params", fields), ", $1, $3, $4, $0, $2, #);");
@@ -133,11 +132,22 @@ void transpose_conv(const Op& op, Lowering& out) {
   out.add(std::move(step));
 }
 
+// Where the windows tile an axis, each stretch of it is an image of its own, so the input need not be stored whole.
+bool cut_into_images(Window& window, int64_t& images) {
+  if (window.size != window.stride || window.input != window.output * window.size) return false;
+  images *= window.output;
+  window = Window(Padding::VALID, window.size, window.size, window.size);
+  return true;
+}
+
 void pool(const Op& op, Lowering& out) {
   const Tensor& input = *op.input(0);
   const bool is_real = input.type == TensorType::FLOAT32;
-  const Window rows(padding_of(op), input.shape[1], op.int_option("filter_height"), op.int_option("stride_h"));
-  const Window columns(padding_of(op), input.shape[2], op.int_option("filter_width"), op.int_option("stride_w"));
+  Window rows(padding_of(op), input.shape[1], op.int_option("filter_height"), op.int_option("stride_h"));
+  Window columns(padding_of(op), input.shape[2], op.int_option("filter_width"), op.int_option("stride_w"));
+  int64_t images = input.shape[0];
+  if (cut_into_images(rows, images) && rows.size == 1) cut_into_images(columns, images);
+  const Shape shape = {images, rows.output, columns.output, input.shape[3]};
   const co_type type = element_type(input.type);
   Range<float> range = activation_range(op.activation());
   if (!is_real) {
@@ -158,7 +168,7 @@ void pool(const Op& op, Lowering& out) {
                                       {"channels", input.shape[3]},
                                       {"low", range.low},
                                       {"high", range.high}});
-  Step step = over_pixels(op, input, out);
+  Step step = over_pixels(op, input, shape, out);
   step.run_code = text(is_real ? "co_pool_float(" : "co_pool_quantized(", params, ", $1, $0, $2, #);");
   out.include("pool");
   out.add(std::move(step));

@@ -13,7 +13,8 @@ std::string identifier_of(co_activation activation) {
 
 // Returns the bytes of scratch memory that the projection needs.
 int64_t set_projection(const FieldSetter& set, co_projection& projection, const Tensor& weights,
-                       const std::vector<int64_t>& gates, int64_t units) {
+                       const std::vector<int64_t>& gates, const RecurrentLayer& layer) {
+  const int64_t units = layer.units();
   const int64_t rows = std::ssize(gates) * co_padded(units), depth = weights.shape[1];
   CO_SET(set, projection.rows, rows);
   CO_SET(set, projection.depth, depth);
@@ -25,12 +26,11 @@ int64_t set_projection(const FieldSetter& set, co_projection& projection, const 
   }
   const SymmetricWeights symmetric(weights, 0);
   const Matrix<int8_t> matrix{rows, depth, padded_groups(symmetric.elements, gates, units, depth)};
-  const int64_t peak = std::min<int64_t>(INT16_MAX, INT32_MAX / largest_row_norm(matrix));
-  check(peak >= INT8_MAX, "a sum of its ", depth, " products could overflow 32 bits");
+  check(largest_row_norm(matrix) * 255 <= INT32_MAX, "a sum of its ", depth, " products could overflow 32 bits");
   CO_SET(set, projection.apply, &co_project_hybrid, "co_project_hybrid");
   CO_SET(set, projection.quantized, pack_int8(matrix, 2));
   CO_SET(set, projection.scales, padded_groups(symmetric.scales, gates, units));
-  CO_SET(set, projection.peak, static_cast<float>(peak));
+  CO_SET(set, projection.is_asymmetric, layer.asymmetric_quantize_inputs);
   return 4 * (rows + co_padded(depth));
 }
 
@@ -77,12 +77,11 @@ PackedLayer pack_recurrent(const RecurrentLayer& layer) {
   CO_SET(set, step.output_activation, cell.output_activation, identifier_of(cell.output_activation));
   CO_SET(set, step.reset_after, !gates.candidate_bias.empty());
   CO_SET(set, step.cell_clip, cell.cell_clip);
-  const int64_t for_input =
-      set_projection(set.inside("input"), step.input, *layer.input_weights, gates.input, cell.units);
+  const int64_t for_input = set_projection(set.inside("input"), step.input, *layer.input_weights, gates.input, layer);
   const int64_t for_state =
-      set_projection(set.inside("recurrent"), step.recurrent, *layer.recurrent_weights, gates.recurrent, cell.units);
+      set_projection(set.inside("recurrent"), step.recurrent, *layer.recurrent_weights, gates.recurrent, layer);
   if (!gates.candidate.empty())
-    set_projection(set.inside("candidate"), step.candidate, *layer.recurrent_weights, gates.candidate, cell.units);
+    set_projection(set.inside("candidate"), step.candidate, *layer.recurrent_weights, gates.candidate, layer);
   CO_SET(set, step.bias, gates.bias);
   if (!gates.candidate_bias.empty()) CO_SET(set, step.candidate_bias, gates.candidate_bias);
   packed.scratch_bytes = gates.sum_bytes() + std::max(for_input, for_state);

@@ -60,18 +60,17 @@ std::string Legalizer::reason_for(Op& op) const {
 }
 
 void Legalizer::refuse(const std::vector<Obstacle>& obstacles) const {
-  constexpr size_t kMaxListed = 8;
+  constexpr size_t kMaxDetailed = 8;  // the rest are only named
   if (obstacles.empty()) return;
   std::string list;
-  for (size_t i = 0; i < std::min(obstacles.size(), kMaxListed); ++i) {
+  for (size_t i = 0; i < obstacles.size(); ++i) {
     const Obstacle& obstacle = obstacles[i];
     list += text(i ? "; " : "", obstacle.what);
-    if (!obstacle.first) continue;
+    if (!obstacle.first || i >= kMaxDetailed) continue;
     const std::string reason = reason_for(*obstacle.first);
     list += text(" (", obstacle.first->describe(), obstacle.count > 1 ? text(" and ", obstacle.count - 1, " more") : "",
                  reason.empty() ? "" : ": ", reason, ")");
   }
-  if (obstacles.size() > kMaxListed) list += text("; and ", obstacles.size() - kMaxListed, " more kinds");
   throw TargetError(target, list);
 }
 

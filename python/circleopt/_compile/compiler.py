@@ -131,8 +131,6 @@ def compile(
     _check_settings(
         activations, samples, {input_type, output_type} != {"float32"} or bool(keep_float), verify, tolerance
     )
-    if frames is not None and not stream:
-        raise Error("a number of frames is for streaming: add --stream")
     if verify:
         host_compiler()
     if isinstance(samples, Iterator):
@@ -141,8 +139,10 @@ def compile(
     settings = {"frames": frames, "optimize_for": optimize_for, **(options or {})}
     named = [passes] if isinstance(passes, str | PassInfo) else list(passes)
     lowered = _main_alone(require_model(model))
-    named += ["stream"] * stream + _default_batch(lowered, Pipeline(named, 1, settings))
-    pipeline = Pipeline(named, 1, settings, _TARGET)
+    asked = Pipeline(named + ["stream"] * stream, 1, settings)
+    if {"frames", "time_axis"} & set(asked.options) and "stream" not in asked.passes:
+        raise Error("the frames and the time axis are for streaming: add --stream")
+    pipeline = Pipeline(asked.passes + _default_batch(lowered, asked), 1, settings, _TARGET)
     report = pipeline.apply(lowered)
     quantization = None
     if activations is not None:

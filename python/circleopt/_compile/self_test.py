@@ -7,7 +7,7 @@ import numpy as np
 
 from .. import _core
 from .._compare.judge import quantization_kinds
-from .._core import Model
+from .._core import Error, Model
 from .._model.arrays import Array
 from .._run.clips import Clips
 from .._run.generation import generate_samples
@@ -17,6 +17,7 @@ from .interface import ALIGNMENT, NOTICE, Interface, Port
 
 Call = tuple[Sequence[Array], Sequence[Array]]
 
+_MAXIMUM_PORT_BYTES = 128 << 20
 _STATEFUL_CALLS = 3
 _STREAMING_CALLS = 16
 # Shares of an output's largest magnitude. Where floats are rounded to integers, a last bit can change a whole step.
@@ -26,6 +27,11 @@ _ROUNDED_TOLERANCE = 0.03
 
 def write_self_test(model: Model, interface: Interface, uses_floats: bool) -> str:
     """The text of NAME_self_test.c. Unless a kernel `uses_floats`, every value must be the recorded one."""
+    port_bytes = sum(port.size * port.tensor.dtype.itemsize for port in interface.inputs + interface.outputs)
+    if port_bytes > _MAXIMUM_PORT_BYTES:
+        raise Error(
+            f"the inputs and outputs take {port_bytes:,} bytes, and a self-test holds at most {_MAXIMUM_PORT_BYTES:,}"
+        )
     calls = _record(model)
     name, macro = interface.name, interface.macro
     is_rounded = bool(quantization_kinds(model) - {"weights"})

@@ -72,6 +72,8 @@ def run(args: Namespace) -> int:
     file_format = _format_of(args)
     passes, options = selected_passes(args)
     pipeline = Pipeline(passes, int(args.O1), options, args.target or file_format, excluded_passes(args))
+    if pipeline.target not in TARGETS:
+        raise Error(f"no model file is written for --target {pipeline.target}: use circleopt compile")
     if file_format == "tflite" and pipeline.format == "circle":
         raise Error(f"--target {pipeline.target} needs an OUT that ends in .circle")
 

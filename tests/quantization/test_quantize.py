@@ -146,7 +146,7 @@ def test_a_dense_layer_becomes_a_convolution_where_only_that_has_a_scale_for_eac
     quantized = circleopt.quantize(model, samples, dtype, target=target)
     assert not only(quantized, "FULLY_CONNECTED")
     assert len(only(quantized, "CONV_2D")[1].inputs[1].quantization.scale) == 10
-    assert snr(model, quantized, samples) > 28
+    assert snr(circleopt.quantize(model, samples, dtype, target="tflite"), quantized, samples) > 40
 
 
 def test_what_onert_micro_gets_wrong_in_8_bits_stays_in_float(res):

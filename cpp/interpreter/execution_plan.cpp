@@ -104,8 +104,10 @@ void ExecutionPlan::share_memory(const Graph& graph) {
   }
 }
 
-void ExecutionPlan::mark_consumers_stale(const Tensor& tensor) {
-  for (const Use& use : tensor.uses()) steps[step_of_op_[use.op->id()]].is_stale = true;
+void ExecutionPlan::announce_shape(Slot& slot) {
+  if (slot.shape == slot.announced) return;
+  slot.announced = slot.shape;
+  for (const Use& use : slot.tensor->uses()) steps[step_of_op_[use.op->id()]].is_stale = true;
 }
 
 }  // namespace circleopt

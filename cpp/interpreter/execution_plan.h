@@ -11,6 +11,7 @@ namespace circleopt {
 struct Slot : Value {
   Block* block = nullptr;  // null for constants, and for inputs that are not variables
   size_t bytes = 0;
+  Shape announced;  // the shape that its consumers were last told of
 };
 
 struct Step {
@@ -27,7 +28,8 @@ struct ExecutionPlan {
   ExecutionPlan(const Graph& graph, Runtime& runtime);
   ExecutionPlan(const ExecutionPlan&) = delete;
 
-  void mark_consumers_stale(const Tensor& tensor);
+  // Marks the consumers stale if the slot's shape has changed. Otherwise they keep their packed weights.
+  void announce_shape(Slot& slot);
 
   std::vector<Slot> slots;  // by tensor id
   std::vector<Step> steps;

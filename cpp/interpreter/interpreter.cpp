@@ -114,10 +114,8 @@ class Interpreter::Machine : public CountingRuntime {
   void bind(ExecutionPlan& plan, const Tensor& input, const Value& value) {
     if (value.type != input.type) fail("input ", quote(input.name), " is ", input.type, ", but was given ", value.type);
     Slot& slot = plan.slots[input.id()];
-    if (slot.shape != value.shape) {
-      slot.shape = value.shape;
-      plan.mark_consumers_stale(input);
-    }
+    slot.shape = value.shape;
+    plan.announce_shape(slot);
     slot.data = value.data;
     slot.list = value.list;
     if (input.is_variable) {  // kernels write to it, and the caller's array is not ours
@@ -150,15 +148,14 @@ class Interpreter::Machine : public CountingRuntime {
     if (step.is_stale || call.read_changing_data) size_outputs(plan, step);
     size_t work = step.input_work;
     for (Value* output : call.outputs) {
+      if (sizes_itself) break;
       auto& slot = static_cast<Slot&>(*output);
-      if (sizes_itself) {
-        plan.mark_consumers_stale(*slot.tensor);
-      } else {
-        slot.data = slot.block->reserve(slot.bytes, *this);
-        work += slot.bytes / 64;
-      }
+      slot.data = slot.block->reserve(slot.bytes, *this);
+      work += slot.bytes / 64;
     }
     if (!step.is_no_op) noise_ ? noise_->run(*step.def, call) : step.def->run(call);
+    if (sizes_itself)
+      for (Value* output : call.outputs) plan.announce_shape(static_cast<Slot&>(*output));
     step.is_done = step.is_constant;
     count_work(work);
   }
@@ -167,7 +164,6 @@ class Interpreter::Machine : public CountingRuntime {
     step.is_stale = true;
     const bool sizes_itself = step.def->is(kSizesOwnOutputs);
     for (const Tensor* output : step.call.op.outputs()) plan.slots[output->id()].type = output->type;
-    for (const Tensor* output : step.call.op.outputs()) plan.mark_consumers_stale(*output);
     apply_shape_rule(*step.def, step.call);
     for (Value* output : step.call.outputs) {
       check(output->type == output->tensor->type, "it gives ", output->type, ", but its result is declared as ",
@@ -175,6 +171,7 @@ class Interpreter::Machine : public CountingRuntime {
       if (sizes_itself) continue;
       check(is_static(output->shape), "its result has the shape ", output->shape);
       static_cast<Slot*>(output)->bytes = output->byte_size();
+      plan.announce_shape(static_cast<Slot&>(*output));
     }
     step.input_work = 1;
     for (const Value* input : step.call.inputs)

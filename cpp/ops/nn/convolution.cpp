@@ -1,4 +1,6 @@
 // CONV_2D, DEPTHWISE_CONV_2D and TRANSPOSE_CONV. Images are NHWC, and filters OHWI.
+#include <cstring>
+
 #include "ops/nn/layer.h"
 #include "ops/nn/window.h"
 #include "support/limits.h"
@@ -12,6 +14,21 @@ int64_t tile_rows(int64_t row_size) {
   return kRowMultiple * std::max<int64_t>(kTileElements / kRowMultiple / row_size, 1);
 }
 
+// Copies `count` runs of `length` elements. Runs are short, so it moves pieces of a fixed size, of which the last
+// overlaps the one before it: a call of memcpy would take longer than the copy.
+template <class T, int64_t kPiece = 32 / sizeof(T)>
+void copy_runs(const T* from, int64_t from_step, int64_t count, int64_t length, T* to, int64_t to_step) {
+  if constexpr (kPiece > 1) {
+    if (length < kPiece) return copy_runs<T, kPiece / 2>(from, from_step, count, length, to, to_step);
+  }
+  for (int64_t run = 0; run < count; ++run) {
+    const T* source = from + run * from_step;
+    T* target = to + run * to_step;
+    for (int64_t i = 0; i + kPiece < length; i += kPiece) std::memcpy(target + i, source + i, kPiece * sizeof(T));
+    std::memcpy(target + length - kPiece, source + length - kPiece, kPiece * sizeof(T));
+  }
+}
+
 // How a filter slides over an image.
 struct Sliding {
   Sliding(const Op& op, const Shape& image, const Shape& filter)
@@ -20,6 +37,14 @@ struct Sliding {
 
   static int64_t dilation(const Op& op, std::string_view name) {
     return op.code == OpCode::TRANSPOSE_CONV ? 1 : op.int_option(name);
+  }
+
+  // How many places of a line, from this one on, differ only by a stride: those where the filter lies wholly inside.
+  int64_t alike_from(int64_t place) const {
+    const Window::Taps columns = x.at(place);
+    if (columns.count() < x.size) return 1;
+    const int64_t room = x.input - 1 - (columns.origin + (x.size - 1) * x.dilation);
+    return std::min(room / x.stride + 1, x.output - place);
   }
 
   Window y, x;
@@ -71,16 +96,18 @@ struct Convolution : Sliding {
     }
   }
 
-  // Copies what the filter covers at one place into a row; `image` points at the first channel of a group.
+  // Copies what the filter covers at `pixels` places of one line into a row each. The places have the same taps inside
+  // the image, and `image` points at the first channel of a group.
   template <class T>
-  void gather_patch(const T* image, Window::Taps rows, Window::Taps columns, T* patch) const {
-    if (rows.count() < y.size || columns.count() < x.size) std::fill_n(patch, spec.layout.depth, T{});
+  void gather_patches(const T* image, Window::Taps rows, Window::Taps columns, int64_t pixels, T* patches) const {
+    const int64_t depth = spec.layout.depth, step = x.stride * channels;
+    if (rows.count() < y.size || columns.count() < x.size) std::fill_n(patches, pixels * depth, T{});
     const int64_t together = x.dilation == 1 && per_group == channels ? columns.count() : 1;
     for (int64_t row = rows.first; row < rows.end; ++row) {
       const int64_t line = (rows.origin + row * y.dilation) * x.input + columns.origin;
       for (int64_t column = columns.first; column < columns.end; column += together) {
-        std::copy_n(image + (line + column * x.dilation) * channels, together * per_group,
-                    patch + (row * x.size + column) * per_group);
+        copy_runs(image + (line + column * x.dilation) * channels, step, pixels, together * per_group,
+                  patches + (row * x.size + column) * per_group, depth);
       }
     }
   }
@@ -105,9 +132,12 @@ struct Convolution : Sliding {
       for (int64_t line = 0; line < shape[0] * y.output; ++line) {
         const Window::Taps rows = y.at(line % y.output);
         const auto* sample = image + line / y.output * y.input * x.input * channels;
-        for (int64_t column = 0; column < x.output; ++column) {
-          gather_patch(sample, rows, x.at(column), patches + gathered * depth);
-          if (++gathered < tile && done + gathered < pixels) continue;
+        for (int64_t column = 0; column < x.output;) {
+          const int64_t run = std::min(alike_from(column), tile - gathered);
+          gather_patches(sample, rows, x.at(column), run, patches + gathered * depth);
+          column += run;
+          gathered += run;
+          if (gathered < tile && done + gathered < pixels) continue;
           poll_interrupt();
           layer.multiply(group, patches, gathered, depth, group_sums + done * outputs, outputs);
           done += gathered;
@@ -155,9 +185,7 @@ struct Depthwise : Sliding {
       const int64_t top = line / y.output * y.input + rows.origin;
       for (int64_t place = 0; place < x.output;) {
         const Window::Taps columns = x.at(place);
-        // The pixels whose filters lie wholly inside the row differ only by a stride.
-        const int64_t room = x.input - 1 - (columns.origin + (x.size - 1) * x.dilation);
-        const int64_t pixels = columns.count() == x.size ? std::min(room / x.stride + 1, x.output - place) : 1;
+        const int64_t pixels = alike_from(place);
         int64_t count = 0;
         for (int64_t row = rows.first; row < rows.end; ++row) {
           const int64_t left = (top + row * y.dilation) * x.input + columns.origin;

@@ -30,6 +30,11 @@ void repeat_for_slack(std::vector<int32_t>& values) {
   for (int i = 0; i < simd::kIntegerSlack; ++i) values.push_back(values[i]);
 }
 
+// The most products that one sum has.
+int64_t term_count(const Call& call, const LayerSpec& spec) {
+  return std::max(call.in(spec.weights).count() / call.out().shape.back(), spec.layout.depth);
+}
+
 // The variant has integer kernels, and no sum of the layer's products can overflow 32 bits.
 bool has_vectorized_sums(const Call& call, const LayerSpec& spec) {
   const Value& weights = call.in(spec.weights);
@@ -38,8 +43,7 @@ bool has_vectorized_sums(const Call& call, const LayerSpec& spec) {
   const bool is_symmetric =
       weights.type == TensorType::INT8 && std::count(points.begin(), points.end(), 0) == std::ssize(points);
   const int64_t input_peak = call.in(spec.input).type == TensorType::INT16 ? 32768 : kNarrowPeak;
-  const int64_t terms = std::max(weights.count() / call.out().shape.back(), spec.layout.depth);
-  return terms <= INT32_MAX / (input_peak * (is_symmetric ? 128 : kNarrowPeak));
+  return term_count(call, spec) <= INT32_MAX / (input_peak * (is_symmetric ? 128 : kNarrowPeak));
 }
 
 }  // namespace
@@ -131,6 +135,9 @@ void IntegerLayer<Sum>::read_bias(const Call& call) {
   narrow_bias_.resize(channels);
   std::transform(bias_.begin(), bias_.end(), narrow_bias_.begin(), saturate<int32_t>);
   repeat_for_slack(narrow_bias_);
+  const int64_t room = INT32_MAX - term_count(call, spec_) * kNarrowPeak * kNarrowPeak;
+  is_plain_ = !spec_.rounds_once && *std::max_element(shifts_.begin(), shifts_.end()) < 0 &&
+              std::all_of(bias_.begin(), bias_.end(), [&](int64_t term) { return std::abs(term) < room; });
 }
 
 template <class Sum>
@@ -149,8 +156,8 @@ void IntegerLayer<Sum>::finish(const Call& call, Sum* sums) {
     if (const std::optional<simd::Stored> type = stored_type(out.type); type && narrow_) {
       const simd::StoredOutput output{*type, zero_point_, range_.low, range_.high};
       return kernels_->requantize(
-          {channels, narrow_bias_.data(), mantissas_.data(), shifts_.data(), spec_.rounds_once, output}, sums, count,
-          out.data);
+          {channels, narrow_bias_.data(), mantissas_.data(), shifts_.data(), spec_.rounds_once, output, is_plain_},
+          sums, count, out.data);
     }
   }
   int32_t* results = call.scratch<int32_t>(count);

@@ -69,6 +69,7 @@ class IntegerLayer {
   LayerSpec spec_;
   const simd::IntegerKernels* kernels_;
   bool narrow_, wide_sums_;
+  bool is_plain_ = false;  // as in simd::Requantization
   int32_t zero_point_ = 0;
   Range<int32_t> range_;
   // For each channel, and then as simd::Requantization has them. The multipliers lead from a sum to the output's scale.

@@ -29,6 +29,7 @@ struct Requantization {
   const int32_t* shifts;
   bool rounds_once;  // co_requantize_once, not co_requantize
   StoredOutput output;
+  bool is_plain;  // it rounds twice, every shift is negative, and no sum overflows when its bias is added
 };
 
 // y[row, n] = sum over k of x[row, k] * weight(n, k). No sum may overflow.

@@ -77,7 +77,7 @@ CIRCLEOPT_INLINE Bits doubling_high_mul(Bits a, Bits b, Bits addend) {
   constexpr uint64_t kLow = 0xffffffff;
   const Wide even = multiply_even(a, b) + (Wide(addend) & kLow);
   const Wide odd = multiply_even(Bits(Wide(a) >> 32), Bits(Wide(b) >> 32)) + (Wide(addend) >> 32);
-  return Bits((even >> 31) | (odd << 1 & ~kLow));
+  return Bits((even >> 31 & kLow) | (odd << 1 & ~kLow));
 }
 
 // co_requantize, or co_requantize_once for results within +-2^29.
@@ -96,6 +96,14 @@ CIRCLEOPT_INLINE Ints scale(Ints x, Ints mantissa, Ints shift) {
   }
   magnitude = (magnitude + (Bits(all(1)) << right >> 1)) >> right;
   return Ints((magnitude ^ sign) - sign);
+}
+
+// co_requantize for a negative shift. A negative x, taken as unsigned, makes the product too large by 2^32 mantissas.
+// The last step rounds ties upward, so a negative product is first made one less.
+CIRCLEOPT_INLINE Ints scale_down(Ints x, Ints mantissa, Ints shift) {
+  const Bits excess = Bits(x >> 31) & (2 * Bits(mantissa) + 1);
+  const Ints product = Ints(doubling_high_mul(Bits(x), Bits(mantissa), Bits(all(1 << 30))) - excess);
+  return ((product >> (-1 - shift)) + 1) >> 1;
 }
 
 CIRCLEOPT_INLINE Ints scale(Ints x, Binary::Multiplier by) { return scale<false>(x, all(by.mantissa), all(by.shift)); }
@@ -146,9 +154,11 @@ void multiply_panel(const IntegerProduct& product, int64_t first) {
     if (outputs <= (kVectors - 1) * kLanes) return multiply_panel<kVectors - 1>(p, first);
   }
   const int16_t* weights = p.weights + first * (p.depth + p.depth % 2);
+  // A narrow panel takes more rows, so that enough sums are independent to hide the latency.
+  constexpr int kRows = kVectors == 1 ? 2 * kTileRows : kTileRows;
   int64_t row = 0;
-  for (; row + kTileRows <= p.rows; row += kTileRows)
-    multiply_tile<kTileRows, kVectors>(p, weights, p.x + row * p.x_stride, p.y + row * p.y_stride + first, outputs);
+  for (; row + kRows <= p.rows; row += kRows)
+    multiply_tile<kRows, kVectors>(p, weights, p.x + row * p.x_stride, p.y + row * p.y_stride + first, outputs);
   for (; row + 2 <= p.rows; row += 2)
     multiply_tile<2, kVectors>(p, weights, p.x + row * p.x_stride, p.y + row * p.y_stride + first, outputs);
   if (row < p.rows)
@@ -187,18 +197,22 @@ void depthwise(const DepthwiseRun& given, const int16_t* image, const int16_t* f
 
 template <class T>
 struct Requantize {
-  template <bool kOnce>
+  template <bool kOnce, bool kPlain>
   static void run(const Requantization r, const int32_t* sums, int64_t count, T* to) {
     const int64_t step = kLanes % r.channels;
     for (int64_t i = 0, channel = 0; i < count; i += kLanes) {
-      const Ints sum = saturating_add(read(sums + i, count - i), load_as<Ints>(r.bias + channel));
-      const Ints scaled = scale<kOnce>(sum, load_as<Ints>(r.mantissas + channel), load_as<Ints>(r.shifts + channel));
+      const Ints sum = read(sums + i, count - i), bias = load_as<Ints>(r.bias + channel);
+      const Ints mantissa = load_as<Ints>(r.mantissas + channel), shift = load_as<Ints>(r.shifts + channel);
+      const Ints scaled =
+          kPlain ? scale_down(sum + bias, mantissa, shift) : scale<kOnce>(saturating_add(sum, bias), mantissa, shift);
       write(to + i, to_output(scaled, r.output), count - i);
       channel += channel + step < r.channels ? step : step - r.channels;
     }
   }
   static void run(const Requantization& r, const int32_t* sums, int64_t count, void* to) {
-    (r.rounds_once ? run<true> : run<false>)(r, sums, count, static_cast<T*>(to));
+    (r.is_plain      ? run<false, true>
+     : r.rounds_once ? run<true, false>
+                     : run<false, false>)(r, sums, count, static_cast<T*>(to));
   }
 };
 

@@ -20,7 +20,12 @@ Run = Callable[[], list[Array]]
 
 def sample(model: circleopt.Model) -> list[Array]:
     random = np.random.default_rng(0)
-    return [random.uniform(-1, 1, np.abs(tensor.shape)).astype(tensor.dtype) for tensor in model.inputs]
+
+    def draw(tensor: circleopt.Tensor) -> Array:
+        low, high = (np.iinfo(tensor.dtype).min, np.iinfo(tensor.dtype).max) if tensor.is_quantized else (-1, 1)
+        return random.uniform(low, high, np.abs(tensor.shape)).astype(tensor.dtype)
+
+    return [draw(tensor) for tensor in model.inputs]
 
 
 def agreeing(name: str, run: Run, other: Run, tolerance: float = 1e-4) -> Run:

@@ -40,7 +40,7 @@ compilers:
 system-packages: compilers
 	$(BEGIN)
 	.ci/install clang libclang-rt-dev llvm rsync graphviz g++-aarch64-linux-gnu qemu-user \
-	  qemu-system-arm gcc-arm-none-eabi libnewlib-arm-none-eabi
+	  qemu-system-arm gcc-arm-none-eabi libnewlib-arm-none-eabi espeak-ng
 
 lint: python-packages
 	$(BEGIN)

@@ -1,7 +1,13 @@
-"""Synthesizes spoken keywords with espeak-ng, and turns them into clips of log-mel frames."""
+"""Synthesizes spoken keywords with espeak-ng, and turns them into clips of log-mel frames.
 
+It writes calibration.npy, test.npy and labels.npy into the current folder.
+"""
+
+import argparse
 import io
+import shutil
 import subprocess
+import sys
 import wave
 from collections.abc import Sequence
 
@@ -67,6 +73,8 @@ def in_noise(word: Floats, rng: np.random.Generator) -> Floats:
 
 def make_clips(voices: Sequence[str], takes: int, copies: int, seed: int) -> tuple[Floats, NDArray[np.int32]]:
     """Shuffled clips and their classes. A voice says a class `takes` times, and a take is in `copies` clips."""
+    if not shutil.which("espeak-ng"):
+        sys.exit("espeak-ng is not installed; Debian's package has that name")
     rng = np.random.default_rng(seed)
     clips, labels = [], []
     for voice in list(voices) * takes:
@@ -77,3 +85,19 @@ def make_clips(voices: Sequence[str], takes: int, copies: int, seed: int) -> tup
             labels += [label] * copies
     order = rng.permutation(len(clips))
     return np.stack(clips)[order], np.array(labels, np.int32)[order]
+
+
+def main() -> None:
+    """Calibration takes the voices of training, and the test takes others."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--takes", type=int, default=4, help="how often each test voice says each word (default: 4)")
+    takes = parser.parse_args().takes
+    calibration, _ = make_clips(TRAINING_VOICES, takes=1, copies=1, seed=2)
+    test, labels = make_clips(TEST_VOICES, takes, copies=5, seed=1)
+    for name, array in ("calibration", calibration), ("test", test), ("labels", labels):
+        np.save(f"{name}.npy", array)
+    print(f"wrote {len(calibration)} clips for calibration and {len(test)} for the test")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,22 +1,16 @@
 """Trains the keyword spotter in Keras, and converts it with TensorFlow's own converter.
 
-    python train.py FOLDER
-
-writes keyword.tflite, calibration.npy, test.npy and labels.npy. It needs TensorFlow and espeak-ng.
+It writes keyword.tflite into the current folder, and needs TensorFlow and espeak-ng.
 """
 
-import shutil
-import sys
 from pathlib import Path
 
 import keras
-import numpy as np
 import speech
 import tensorflow as tf
 
 EPOCHS = 20
 BATCH = 64
-CALIBRATION_CLIPS = 100
 
 
 def network(batch: int | None) -> keras.Model:
@@ -32,11 +26,8 @@ def network(batch: int | None) -> keras.Model:
     return keras.Sequential(layers)
 
 
-def main(folder: Path) -> None:
-    """Synthesizes the speech, trains, and writes the model and its samples."""
-    if not shutil.which("espeak-ng"):
-        sys.exit("espeak-ng is not installed; Debian's package has that name")
-    folder.mkdir(parents=True, exist_ok=True)
+def main() -> None:
+    """Synthesizes the speech, trains, and writes the model."""
     clips, labels = speech.make_clips(speech.TRAINING_VOICES, takes=5, copies=7, seed=0)
     test_clips, test_labels = speech.make_clips(speech.TEST_VOICES, takes=4, copies=5, seed=1)
 
@@ -51,13 +42,8 @@ def main(folder: Path) -> None:
     # The converter takes a GRU without TensorFlow's own operators only if the batch size is known.
     single = network(batch=1)
     single.set_weights(model.get_weights())
-    (folder / "keyword.tflite").write_bytes(tf.lite.TFLiteConverter.from_keras_model(single).convert())
-    np.save(folder / "calibration.npy", clips[:CALIBRATION_CLIPS])
-    np.save(folder / "test.npy", test_clips)
-    np.save(folder / "labels.npy", test_labels)
+    Path("keyword.tflite").write_bytes(tf.lite.TFLiteConverter.from_keras_model(single).convert())
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 2:
-        sys.exit(__doc__)
-    main(Path(sys.argv[1]))
+    main()

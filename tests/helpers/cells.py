@@ -16,6 +16,8 @@ def activate(b, name, x):
         return b.op("RELU", b.op("MINIMUM", b.op("ADD", b.op("MUL", x, 0.2), 0.5), 1.0))
     if name == "hard_sigmoid (Keras 3)":
         return b.op("MUL", b.op("ADD", x, 3.0, fused_activation_function="RELU6"), 1 / 6)
+    if name == "float16 hard_sigmoid":
+        return b.op("MUL", b.op("ADD", x, 3.0, fused_activation_function="RELU6"), float(np.float16(1 / 6)))
     return b.op({"sigmoid": "LOGISTIC"}.get(name, name.upper()), x)
 
 

@@ -77,6 +77,17 @@ def test_a_single_step(cell, form):
     fused_layers(Network((cell,), form, steps=1))
 
 
+@pytest.mark.parametrize("cell", [GRU, LSTM], ids=label)
+def test_a_single_step_whose_state_was_folded_away(cell):
+    fused_layers(Network((cell,), "unrolled", state="zeros", steps=1))
+
+
+@pytest.mark.parametrize("backward", [False, True])
+def test_nothing_is_left_of_unrolled_steps(backward):
+    model = Network((LSTM,), "unrolled", backward=backward).model()
+    assert counts(fuse(model).model) == {CODE: 1}
+
+
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize(
     "cell",
@@ -120,6 +131,7 @@ NEAR_MISSES = [
     *((replace(cell, fault="blind gate"), "does not depend on the state") for cell in CELLS[1:]),
     *((replace(cell, fault="input without weights"), "more than a sum of matmuls") for cell in CELLS),
     (replace(RESET_BEFORE, fault="no reset"), "has no reset gate"),
+    *((replace(cell, gates="float16 hard_sigmoid"), "whose 1 / 6 is float16") for cell in CELLS[1:]),
     (replace(LSTM, fault="peephole"), "peephole"),
 ]
 # Without a loop, these are arithmetic like any other, so nothing is said of them.

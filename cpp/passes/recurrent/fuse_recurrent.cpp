@@ -2,6 +2,8 @@
 // target's lowering then gives it the form that runs best there.
 //
 //   x -> TRANSPOSE -> REVERSE_V2 -> WHILE -> REVERSE_V2 -> TRANSPOSE -> y    =>    x -> circleopt.recurrent -> y
+#include <algorithm>
+
 #include "passes/priority.h"
 #include "passes/recurrent/recognition.h"
 #include "passes/shared_passes.h"
@@ -16,6 +18,7 @@ namespace {
 
 constexpr Guard kNoGain = {"the target would run the layer no better than the model has it"};
 constexpr Guard kLargerWeights = {"the layer's weights would take more than 16 KiB more than they do"};
+constexpr Guard kNoGru = {"it is a standard GRU and a configuration file switches fuse_gru off"};
 
 // The converter leaves a matrix of under 1024 weights in float, so a GRU's can be part INT8 and part float. Making all
 // of such a matrix float stays below this.
@@ -36,6 +39,8 @@ RecurrentLayer with_own_arrangement(Builder& builder, RecurrentLayer layer, cons
 }
 
 void check_gain(Rewriter& rewriter, const RecurrentLayer& layer, const FoundLayer& found) {
+  const bool is_gru_unwanted = std::ranges::count(rewriter.context.excluded, kFuseGru->name) > 0;
+  if (is_gru_unwanted && why_not_circle_gru(layer).empty()) rewriter.hold_back(kNoGru, "fuse_gru is switched off");
   if (const int64_t added = added_weight_bytes(found.cell); added > kMaxAddedBytes)
     rewriter.hold_back(kLargerWeights, text("its weights would become FLOAT32 matrices of ", added, " bytes more"));
   // The forms tell what is needed by what is used. These readers go again, as nothing reads them.
@@ -97,7 +102,7 @@ const RegisterPass kFuseRecurrent({
     .in_o1 = true,
     .stage = Pass::Stage::kRecognize,
     .priority = priority::kFuseRecurrent,
-    .guards = {&kNoGain, &kLargerWeights},
+    .guards = {&kNoGain, &kLargerWeights, &kNoGru},
     .options = {&kOptimizeFor},
     .rules = [] { return rules(/*is_forced=*/false); },
 });

@@ -1,5 +1,7 @@
 #include "passes/recurrent/last_step.h"
 
+#include <algorithm>
+
 #include "ir/constants.h"
 #include "ops/recurrent/layer.h"
 #include "ops/tensor/slicing.h"
@@ -15,6 +17,11 @@ using Axis = std::optional<size_t>;
 Axis picked_axis(const Op& pick, bool first) {
   const Shape& shape = pick.input(0)->shape;
   const auto wanted = [&](size_t axis) { return first ? 0 : shape[axis] - 1; };
+  if (pick.code == UNPACK) {
+    const size_t axis = normalize_axis(pick.int_option("axis"), shape.size());
+    const auto is_other = [&](const Tensor* row) { return row->is_used() && row != pick.output(wanted(axis)); };
+    return std::none_of(pick.outputs().begin(), pick.outputs().end(), is_other) ? Axis(axis) : std::nullopt;
+  }
   if (pick.code == GATHER) {
     const size_t axis = normalize_axis(pick.int_option("axis"), shape.size());
     const bool is_wanted = constant_ints(pick.input(1)) == std::vector{wanted(axis)};
@@ -57,7 +64,9 @@ Tensor* final_state_of(Rewriter& rewriter, const Tensor* sequence, size_t time, 
 
 Outcome keep_final_step(const Op& pick, Rewriter& rewriter, bool first) {
   const auto is_plain = [](const Tensor* x) {
-    return x->producer() && x->producer()->is_checked && x->has_one_use() && x->has_static_shape() &&
+    const Op* op = x->producer();
+    // The internal operator gives its final state beside its sequence, whoever else reads that.
+    return op && op->is_checked && (x->has_one_use() || is_recurrent_layer(*op)) && x->has_static_shape() &&
            element_count(x->shape) > 0;
   };
   std::vector<std::pair<const Op*, size_t>> moves;  // from the last, each with the time axis of its result
@@ -79,7 +88,9 @@ Outcome keep_final_step(const Op& pick, Rewriter& rewriter, bool first) {
     shape[(*order)[axis]] = 1;
     if (!layout::moves_no_data(shape, *order)) last = rewriter.transpose(rewriter.reshape(last, shape), *order);
   }
-  return Outcome(rewriter.reshape(last, pick.output()->shape)).saying("the layer gives only its last state");
+  std::vector<Tensor*> values(pick.outputs().size());
+  (first ? values.front() : values.back()) = rewriter.reshape(last, pick.output()->shape);
+  return Outcome(values).saying("the layer gives only its last state");
 }
 
 }  // namespace
@@ -89,7 +100,7 @@ Rule last_step_rule() {
     Outcome outcome = keep_final_step(match.root(), rewriter, /*first=*/false);
     return outcome.kind == Outcome::Kind::kSkip ? keep_final_step(match.root(), rewriter, /*first=*/true) : outcome;
   };
-  return {pattern::op_among({SLICE, STRIDED_SLICE, GATHER}), rewrite};
+  return {pattern::op_among({SLICE, STRIDED_SLICE, GATHER, UNPACK}), rewrite};
 }
 
 }  // namespace circleopt

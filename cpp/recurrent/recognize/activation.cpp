@@ -12,6 +12,8 @@ namespace {
 using enum BuiltinOperator;
 
 constexpr int kMaxNestedClamps = 3;
+constexpr double kFloatRounding = 2e-7;
+constexpr double kHalfRounding = 5e-4;
 
 // The activation that is the last thing to happen to `region`, as a fused one would be called, and its argument.
 std::pair<Activation, Region> last_activation(const Region& region) {
@@ -61,6 +63,19 @@ Activated hard_sigmoid_of(AffineTracer& tracer, const Clamp& clamp) {
           .range = range};
 }
 
+std::optional<Activated> activation_within(AffineTracer& tracer, const Region& region, double tolerance) {
+  const AffineMap scaled = tracer.as_scaled_source(region);
+  const std::optional<Activated> activated = as_scaled_activation(tracer, scaled.terms[0].source);
+  if (!activated) return std::nullopt;
+  for (int64_t i = 0; i < region.width; ++i) {
+    const double scale = scaled.terms[0].scale[i];
+    const double range = scale * activated->range;
+    const double low = scale * activated->low + scaled.constant[i];
+    if (!(std::fabs(range - 1) <= tolerance && std::fabs(low) <= tolerance)) return std::nullopt;
+  }
+  return activated;
+}
+
 }  // namespace
 
 AffineMap Activated::with_gain(AffineMap traced_argument) const {
@@ -92,15 +107,11 @@ std::optional<Activated> as_scaled_activation(AffineTracer& tracer, const Region
 }
 
 std::optional<Activated> as_activation(AffineTracer& tracer, const Region& region) {
-  const AffineMap scaled = tracer.as_scaled_source(region);
-  const std::optional<Activated> activated = as_scaled_activation(tracer, scaled.terms[0].source);
-  if (!activated) return std::nullopt;
-  for (int64_t i = 0; i < region.width; ++i) {
-    const double scale = scaled.terms[0].scale[i];
-    if (!nearly_equal(scale * activated->range, 1) || !nearly_equal(scale * activated->low + scaled.constant[i], 0))
-      return std::nullopt;
-  }
-  return activated;
+  return activation_within(tracer, region, kFloatRounding);
+}
+
+bool is_nearly_activation(AffineTracer& tracer, const Region& region) {
+  return activation_within(tracer, region, kHalfRounding).has_value();
 }
 
 bool is_sigmoid_like(co_activation function) {

@@ -33,6 +33,8 @@ struct Activated {
 std::optional<Activated> as_scaled_activation(AffineTracer& tracer, const Region& region);
 // The same if `region` is the function's own value, perhaps through the scaling that brings a clamp to [0, 1].
 std::optional<Activated> as_activation(AffineTracer& tracer, const Region& region);
+// It is that, or would be if the scaling were not rounded to float16, where 6 * (1 / 6) is 0.99976.
+bool is_nearly_activation(AffineTracer& tracer, const Region& region);
 
 // 1 - f(a) is f(-a).
 bool is_sigmoid_like(co_activation function);

@@ -80,6 +80,8 @@ class CellReader {
   bool has_state() const { return skeleton_.hidden.tensor != nullptr; }
 
   [[noreturn]] void decline_activation(const Region& gate, std::string_view role) {
+    require(!is_nearly_activation(tracer_, gate), role,
+            "'s activation is scaled to slightly more or less than 1, as a hard sigmoid is whose 1 / 6 is float16");
     if (const AffineMap sum = tracer_.trace(gate); tracer_.as_sum(gate) && !sum.terms.empty())
       decline(role, " is no activation of matmuls, but a sum or a multiple of ", describe(sum.terms[0].source));
     if (is_matmul(gate.op())) decline(role, " is ", describe(gate));

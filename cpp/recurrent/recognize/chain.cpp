@@ -71,14 +71,17 @@ bool Chain::is_layer() {
     return is_handed_in && is_handed_out(ends_[0]) && (function == CO_ACT_TANH || function == CO_ACT_RELU);
   }
   if (cell_.is_complete()) return true;
-  // A folded GRU whose reset gate is still there is one whose recurrent weights do not matter.
-  if (descriptor.kind != CO_CELL_GRU || !cell_.gates[1]) return false;
+  // Without its reset gate, a folded GRU is any gated unit.
+  if (descriptor.kind == CO_CELL_GRU && !cell_.gates[1]) return false;
+  // What was folded away multiplied zeros, so any weights will do for it.
+  if (!cell_.gates[1]) cell_.gates[1] = cell_.gates[0];
   const Matrix zeros = {.data = Bytes::adopt(Floats(1)),
                         .rows = descriptor.units,
                         .columns = descriptor.units,
                         .column_stride = 0,
                         .bytes_per_weight = 0};
-  for (std::optional<Gate>& gate : cell_.gates) gate->state_weights = zeros;
+  for (std::optional<Gate>& gate : cell_.gates)
+    if (!gate->state_weights) gate->state_weights = zeros;
   return true;
 }
 

@@ -53,7 +53,7 @@ std::vector<Region> possible_states(AffineTracer& tracer, const Region& end, int
       if (!is_elementwise(op) && !is_select(op) && !is_unary) continue;
       has_product |= op->code == MUL && !op->input(0)->is_stored() && !op->input(1)->is_stored();
       for (Tensor* operand : op->inputs())
-        if (same_rows(*operand, *region.tensor)) add_once(found, origin_of(region.on(operand)));
+        if (operand && same_rows(*operand, *region.tensor)) add_once(found, origin_of(region.on(operand)));
     }
   }
   if (!has_product) return {};
@@ -138,7 +138,7 @@ bool is_handed_out(const Tensor* tensor) {
 std::vector<Cell> steps_ending_at(AffineTracer& tracer, const Op& end, std::string& reason) {
   if (!is_elementwise(&end) && !is_among(&end, {FULLY_CONNECTED, BATCH_MATMUL})) return {};
   Tensor* result = end.output();
-  if (result->type != TensorType::FLOAT32 || !result->rank() || result->shape.back() <= 0) return {};
+  if (!can_be_state(Region::whole(result))) return {};
   // A value that only more elementwise arithmetic reads is inside a step.
   const std::vector<Op*> consumers = consumers_of(result);
   const auto stays_inside = [](const Op* op) { return is_elementwise(op) || is_reshape(op); };

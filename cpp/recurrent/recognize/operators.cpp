@@ -126,6 +126,8 @@ std::vector<Cell> cells_of_tflite_layer(const Op& op) {
   require(op.input(0)->type == TensorType::FLOAT32, "it computes in integers");
   require(op.code != LSTM || op.inputs().size() > lstm::kCellState, "it is the basic LSTM kernel");
   require(op.input(0)->rank() == (is_single_step(op) ? 2u : 3u), "its input has the shape ", op.input(0)->shape);
+  require(op.code != BIDIRECTIONAL_SEQUENCE_LSTM || !op.int_option("merge_outputs") || op.int_option("time_major"),
+          "it is batch-major and merges its outputs, for which LiteRT computes other values than two LSTMs do");
   std::vector<Cell> cells = {cell_of(op, 0)};
   if (is_bidirectional(op)) cells.push_back(cell_of(op, 1));
   return cells;

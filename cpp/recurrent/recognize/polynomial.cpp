@@ -28,7 +28,7 @@ class Expander {
   bool is_too_intricate = false;
 
   Polynomial expand(const Region& region, int depth) {
-    if (is_too_intricate || depth == kMaxDepth || as_activation(tracer_, region)) return factor(region);
+    if (is_too_intricate || depth == kMaxDepth || is_nearly_activation(tracer_, region)) return factor(region);
     if (const std::optional<AffineMap> sum = tracer_.as_sum(region)) {
       if (depth > 0 && is_linear_gate(region, *sum)) return factor(region);
       Polynomial result = polynomial_of({{{}, sum->constant}});

@@ -27,7 +27,7 @@ bool reverses(const Op& op, size_t axis) {
 }
 
 Tensor* columns_of(Builder& builder, Tensor* x, const Region& region) {
-  return x->shape.back() < 0 ? x : builder.slice(x, x->rank() - 1, region.begin, region.width);
+  return !x->rank() || x->shape.back() < 0 ? x : builder.slice(x, x->rank() - 1, region.begin, region.width);
 }
 
 }  // namespace

@@ -14,12 +14,7 @@ namespace circleopt {
 namespace {
 
 constexpr size_t kState = 0;  // its index among the factors
-constexpr int64_t kMaxUnits = 1 << 20;
-
-bool can_be_state(const Region& region) {
-  return region.tensor->type == TensorType::FLOAT32 && region.tensor->rank() > 0 && region.width > 0 &&
-         region.width <= kMaxUnits;
-}
+constexpr int64_t kMaxUnits = 1 << 16;
 
 // The one product of two factors of which neither is the state.
 std::optional<Monomial> product_of_gates(const Polynomial& polynomial) {
@@ -86,6 +81,11 @@ bool is_lstm_mix(AffineTracer& tracer, const Region& output_gate, Skeleton& lstm
 }
 
 }  // namespace
+
+bool can_be_state(const Region& region) {
+  return region.tensor->type == TensorType::FLOAT32 && region.tensor->rank() > 0 && region.width > 0 &&
+         region.width <= kMaxUnits;
+}
 
 std::optional<Skeleton> match_simple(AffineTracer& tracer, const Region& next_hidden) {
   if (!can_be_state(next_hidden)) return std::nullopt;

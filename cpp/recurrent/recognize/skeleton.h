@@ -29,6 +29,9 @@ struct Skeleton {
   float cell_clip = 0;
 };
 
+// It is FLOAT32, and has a known number of units that a layer can have.
+bool can_be_state(const Region& region);
+
 // Each restarts the tracer, and gives nothing if the arithmetic is not that cell's. A state without a tensor asks for
 // a folded step. The matches of a simple cell and of an LSTM do not depend on `hidden`, which the caller sets.
 std::optional<Skeleton> match_simple(AffineTracer& tracer, const Region& next_hidden);

@@ -173,8 +173,6 @@ bool all_are(const Floats& values, float wanted) {
   return std::all_of(values.begin(), values.end(), [=](float value) { return value == wanted; });
 }
 
-bool nearly_equal(double a, double b) { return std::fabs(a - b) <= 1e-6 * std::max(std::fabs(a), 1.0); }
-
 Matrix Matrix::of(Floats values, int64_t rows, int64_t columns) {
   return {.data = Bytes::adopt(std::move(values)), .rows = rows, .columns = columns, .row_stride = columns};
 }

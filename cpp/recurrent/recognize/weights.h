@@ -13,7 +13,6 @@ namespace circleopt {
 using Floats = std::vector<float>;
 
 bool all_are(const Floats& values, float wanted);
-bool nearly_equal(double a, double b);  // up to the rounding of a converter's float arithmetic
 
 // A view of [rows, columns] at any strides, with a factor for each row.
 struct Matrix {

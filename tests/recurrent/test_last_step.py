@@ -1,4 +1,6 @@
-"""A GRU gives its last state where only that is read, and its sequence wherever more is. NumPy gives the values."""
+"""A layer gives its last state where only that is read, and its sequence wherever more is. NumPy gives the values."""
+
+from itertools import product
 
 import numpy as np
 import pytest
@@ -6,6 +8,7 @@ import pytest
 import circleopt
 from helpers.loops import Gru
 from helpers.oracle import assert_same
+from helpers.recurrent_layer import Layer
 
 
 def picking(gru, moves, pick, also_output=False):
@@ -65,3 +68,16 @@ def test_axes_of_one_size_are_told_apart(seed):
     for axis, size in enumerate(shape):
         is_needed = (steps.take(size - 1, axis) != 3).any()
         assert gives_sequence(Gru(batch=4, units=4), moves, ("SLICE", axis, size - 1)) or not is_needed
+
+
+@pytest.mark.parametrize(("backward", "index", "mask"), [*product([False, True], [0, -1], [None, "zero"])])
+def test_a_layer_of_unknown_sizes_gives_the_step_that_it_computes_last(backward, index, mask):
+    layer = Layer("LSTM", steps=None, batch=None, backward=backward, mask=mask, outputs=(0,))
+    model = layer.model()
+    b = model.main.builder()
+    masks = {"begin_mask": 6, "end_mask": 6, "shrink_axis_mask": 1}
+    steps = b.transpose(model.outputs[0], [1, 0, 2])
+    model.main.outputs = [b.op("STRIDED_SLICE", steps, [index, 0, 0], [index + 1, 0, 0], [1, 1, 1], **masks)]
+    fused, sample = circleopt.optimize(model, ["fuse_recurrent"]).model, layer.sample()
+    assert (len(fused.operators) == 1) == (backward == (index == 0) and not mask)
+    assert_same(circleopt.Interpreter(fused).run(sample), [layer.expected(sample)[0][:, index].astype("f")])

@@ -12,7 +12,12 @@ from helpers.svdf_operator import weights
 
 
 def rnn_operands():
-    return [weights("float", CELLS, WIDTH), weights("float", CELLS, CELLS), constant((CELLS,)), variable((BATCH, CELLS))]
+    return [
+        weights("float", CELLS, WIDTH),
+        weights("float", CELLS, CELLS),
+        constant((CELLS,)),
+        variable((BATCH, CELLS)),
+    ]
 
 
 def bidirectional_lstm(options, outputs):

@@ -8,7 +8,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable, Sequence
 
-_WIDEST = 48  # one long name should not push every row off the screen
+_WIDEST = 72  # one long cell should not push every row off the screen
 
 
 def table(rows: Iterable[Sequence[object]], align: str, indent: str = "") -> list[str]:

@@ -2,6 +2,7 @@
 // forward, so its vectors may lie after its last table: up to 2 GB, the data is made part of it by patching those
 // offsets.
 #include <algorithm>
+#include <array>
 #include <cctype>
 #include <map>
 #include <tuple>
@@ -85,6 +86,17 @@ class Writer {
     return values.empty() ? 0 : builder_.CreateVector(values);
   }
 
+  // Equal vectors are stored once. In a quantized model, they are a good part of the file. Shapes are not shared,
+  // since some kernels of TFLite Micro write into theirs.
+  template <class T>
+  Offset<flatbuffers::Vector<T>> shared_vector(const std::vector<T>& values) {
+    if (values.empty()) return 0;
+    const std::string bytes(reinterpret_cast<const char*>(values.data()), values.size() * sizeof(T));
+    const auto [entry, is_new] = shared_vectors_[sizeof(T) == 8].try_emplace(bytes);
+    if (is_new) entry->second = builder_.CreateVector(values).o;
+    return entry->second;
+  }
+
   Offset<flatbuffers::String> string_or_none(const std::string& value) {
     return value.empty() ? 0 : builder_.CreateString(value);
   }
@@ -152,10 +164,16 @@ class Writer {
 
   Offset<wire::tflite::QuantizationParameters> write_quantization(const Quantization& q) {
     const auto [tag, details] = write_details(q);
-    const auto min = vector_or_none(q.min), max = vector_or_none(q.max), scale = vector_or_none(q.scale);
-    return wire::tflite::CreateQuantizationParameters(builder_, min, max, scale, vector_or_none(q.zero_point),
-                                                      static_cast<wire::tflite::QuantizationDetails>(tag), details,
-                                                      q.quantized_dimension);
+    const auto min = shared_vector(q.min);
+    const auto max = shared_vector(q.max);
+    const auto scale = shared_vector(q.scale);
+    const auto zero_point = shared_vector(q.zero_point);
+    auto& table = shared_quantizations_[{min.o, max.o, scale.o, zero_point.o, details.o, q.quantized_dimension}];
+    if (table.IsNull())
+      table = wire::tflite::CreateQuantizationParameters(builder_, min, max, scale, zero_point,
+                                                         static_cast<wire::tflite::QuantizationDetails>(tag), details,
+                                                         q.quantized_dimension);
+    return table;
   }
 
   Offset<void> write_indices(const Sparsity::Indices& indices) {
@@ -245,7 +263,12 @@ class Writer {
     }
     std::vector<int64_t> subgraphs;
     for (const Graph* callee : op.callees) subgraphs.push_back(graph_numbers_.at(callee));
-    return write_options(builder_, retyped ? *retyped : op.options, subgraphs);
+    auto& [latest, written] = latest_options_[table];
+    if (written.IsNull() || !subgraphs.empty() || latest != op.options) {
+      latest = op.options;
+      written = write_options(builder_, retyped ? *retyped : op.options, subgraphs);
+    }
+    return written;
   }
 
   Offset<wire::Operator> write_op(const Op& op) {
@@ -406,6 +429,9 @@ class Writer {
   std::map<std::tuple<OpCode, std::string, int32_t>, uint32_t> code_numbers_;
   std::unordered_map<const Graph*, int64_t> graph_numbers_;
   std::vector<int32_t> tensor_numbers_, numbers_;
+  std::unordered_map<std::string, flatbuffers::uoffset_t> shared_vectors_[2];  // by the alignment of their elements
+  std::map<std::array<int64_t, 6>, Offset<wire::tflite::QuantizationParameters>> shared_quantizations_;
+  std::unordered_map<const TableDef*, std::pair<Options, Offset<void>>> latest_options_;
 };
 
 }  // namespace

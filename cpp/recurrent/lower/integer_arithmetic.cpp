@@ -81,6 +81,7 @@ class IntegerArithmetic final : public Arithmetic {
 
   Tensor* clip(Tensor* cell) override {
     const double bound = layer_.cell.cell_clip;
+    if (bound >= range_of(cell)) return cell;  // its type clips it first
     Tensor* below = builder_.op_like(*cell, MINIMUM, {cell, scalar(bound, range_of(cell))});
     return builder_.op_like(*cell, MAXIMUM, {below, scalar(-bound, range_of(cell))});
   }

@@ -170,6 +170,8 @@ std::string one_quantization(const Op& op) {
 
 std::string no_activation(const Op& op) { return op.activation() == Activation::NONE ? "" : "a fused activation"; }
 
+std::string no_groups(const Op& op) { return op.input(0)->shape[3] == op.input(1)->shape[3] ? "" : "groups"; }
+
 std::string non_negative_axes(const Op& op) {
   const bool is_option = op.code == UNPACK || op.code == PACK || op.code == CONCATENATION || op.code == GATHER;
   const std::vector<int64_t> axes = is_option ? std::vector{op.int_option("axis")}

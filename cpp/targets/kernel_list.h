@@ -63,6 +63,7 @@ std::vector<IndexOperand> index_operands(OpCode code);
 // Limits that both runtimes have.
 std::string one_quantization(const Op& op);  // the kernel copies its operands' integers, and rescales none
 std::string no_activation(const Op& op);
+std::string no_groups(const Op& op);  // CONV_2D
 std::string non_negative_axes(const Op& op);
 std::string one_range_for_each_axis(const Op& op);  // STRIDED_SLICE
 std::string one_scale_for_weights(const Op& op);

@@ -62,8 +62,6 @@ std::string equal_parts(const Op& op) {
   return std::all_of(op.outputs().begin(), op.outputs().end(), is_like_first) ? "" : "unequal parts";
 }
 
-std::string no_groups(const Op& op) { return op.input(0)->shape[3] == op.input(1)->shape[3] ? "" : "groups"; }
-
 std::string scale_for_each_channel(const Op& op) {
   return op.input(1)->quantization->scale.size() > 1 ? "" : "weights with one scale";
 }

@@ -39,6 +39,23 @@ std::string narrow_rows(const Op& op) {
   return op.input(0)->shape.back() > kMaxClasses ? text("more than ", kMaxClasses, " quantized classes") : "";
 }
 
+// CMSIS-NN's probability of 1 wraps around to -1.
+std::string several_classes(const Op& op) { return op.input(0)->shape.back() > 1 ? "" : "one quantized class"; }
+
+// CMSIS-NN writes nothing, or the wrong row, where the filter does not reach.
+std::string filter_covers_result(const Op& op) {
+  for (size_t axis : {1, 2}) {
+    const int64_t stride = op.int_option(axis == 1 ? "stride_h" : "stride_w");
+    const int64_t taps = op.input(1)->shape[axis];
+    if (taps < stride || op.output()->shape[axis] > (op.input(2)->shape[axis] - 1) * stride + taps)
+      return "rows or columns that its filter does not reach";
+  }
+  return "";
+}
+
+// The wrapper of CMSIS-NN reads the type of a bias that is absent.
+std::string has_bias(const Op& op) { return op.input(3) ? "" : "a missing bias"; }
+
 std::string int8_or_int4_weights(const Op& op) {
   return op.input(1)->type == TensorType::INT4 && op.input(1)->is_quantized() ? "" : symmetric_int8_weights(op);
 }
@@ -78,8 +95,10 @@ const KernelList kKernels = {
     // Layers
     {{CONV_2D, DEPTHWISE_CONV_2D, TRANSPOSE_CONV, SVDF}, kFloat, 4, {float_weights}},
     {{CONV_2D, DEPTHWISE_CONV_2D}, kInt8, 4, {int8_or_int4_weights}},
-    {{CONV_2D, DEPTHWISE_CONV_2D}, kInt16, 4, {symmetric_int8_weights}},
-    {{TRANSPOSE_CONV}, kQuantized, 4, {symmetric_int8_weights}},
+    {{CONV_2D}, kInt16, 4, {symmetric_int8_weights, no_groups}},
+    {{DEPTHWISE_CONV_2D}, kInt16, 4, {symmetric_int8_weights}},
+    {{TRANSPOSE_CONV}, kInt8, 4, {symmetric_int8_weights, no_activation, filter_covers_result}},
+    {{TRANSPOSE_CONV}, kInt16, 4, {symmetric_int8_weights, no_activation, has_bias}},
     {{SVDF}, kInt8},
     {{FULLY_CONNECTED}, kFloat, 6, {float_weights, plain_weight_order}},
     {{FULLY_CONNECTED}, kInt8, 6, {int8_or_int4_weights, one_scale_for_int4, plain_weight_order, constant_weights}},
@@ -90,7 +109,8 @@ const KernelList kKernels = {
     {{RESIZE_BILINEAR}, kFloat | kInt8, 4, {one_quantization}},
     {{L2_POOL_2D}, kFloat},
     {{L2_NORMALIZATION}, kFloat | kInt8, 4, {no_activation}},
-    {{SOFTMAX}, kFloat | kInt16},
+    {{SOFTMAX}, kFloat},
+    {{SOFTMAX}, kInt16, 6, {several_classes}},
     {{SOFTMAX}, kInt8, 6, {narrow_rows}},
     {{LOG_SOFTMAX}, kFloat | kInt8},
 

@@ -83,8 +83,12 @@ class Draw:
             return previous
         return self.tensor(self.shape(low, high), **more)
 
+    def channels(self):
+        """Tuned kernels have other paths for many channels."""
+        return self.int(16, 21) if self.flip(0.25) else self.int(1, 4)
+
     def image(self, channels=None):
-        return self.tensor([self.int(1, 2), self.int(3, 7), self.int(3, 7), channels or self.int(1, 4)])
+        return self.tensor([self.int(1, 2), self.int(3, 7), self.int(3, 7), channels or self.channels()])
 
     def narrowed(self, shape):
         """A shape that broadcasts to this one."""
@@ -228,8 +232,8 @@ def cumulative_sum(d, code):
 
 @makes("FULLY_CONNECTED")
 def dense(d, code):
-    x = d.x(1, 4)
-    weights, bias = d.weights([d.int(1, 6), x.shape[-1]], 0, x)
+    x = d.x(1, 4) if d.flip() else d.tensor([*d.shape(1, 3), d.channels()])
+    weights, bias = d.weights([d.channels(), x.shape[-1]], 0, x)
     return d.rescaled(code, x, weights, bias if d.flip(0.8) else None, keep_num_dims=d.flip(), **d.activation())
 
 
@@ -245,9 +249,9 @@ def matmul(d, code):
 @makes("CONV_2D DEPTHWISE_CONV_2D")
 def convolution(d, code):
     groups, size = d.pick(1, 1, 1, 2), [d.int(1, 3), d.int(1, 3)]
-    x = d.image(groups * d.int(1, 3))
+    x = d.image(groups * d.channels())
     if code == "CONV_2D":
-        weights = d.weights([groups * d.int(1, 3), *size, x.shape[3] // groups], 0, x)
+        weights = d.weights([groups * d.channels(), *size, x.shape[3] // groups], 0, x)
     else:
         weights = d.weights([1, *size, groups * x.shape[3]], 3, x)
     return d.rescaled(code, x, *weights, **d.window(dilated=True))

@@ -180,14 +180,6 @@ Outcome tile(const Op& op, Rewriter& b) {
   return x;
 }
 
-// The constant 0 of x's type and quantization.
-Tensor* real_zero(Builder& b, const Tensor& x) {
-  require(bit_width(x.type) >= 8, "it has no kernel for ", x.type);
-  const int64_t zero_point =
-      x.is_quantized() && !x.quantization->zero_point.empty() ? x.quantization->zero_point[0] : 0;
-  return constant_like(b, x, {}, Bytes::adopt(std::vector{zero_point}).slice(0, bit_width(x.type) / 8));
-}
-
 // PAD and PADV2, as a CONCATENATION along each padded axis.
 Outcome pad(const Op& op, Rewriter& b) {
   require_one_quantization(op);

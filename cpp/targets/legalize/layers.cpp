@@ -100,6 +100,19 @@ Outcome respell_convolution(const Op& op, Rewriter& b) {
   return runs(b, result) ? Outcome(result) : skip();
 }
 
+// For a quantized layer whose channels lie along axis 0 of its weights.
+Tensor* zero_bias(Builder& b, const Tensor& x, const Tensor& weights) {
+  require(weights.is_quantized() && !weights.quantization->scale.empty(), "its weights have no scale");
+  auto quantization = std::make_shared<Quantization>(Quantization{.scale = weights.quantization->scale});
+  for (float& scale : quantization->scale) scale *= x.quantization->scale.at(0);
+  quantization->zero_point.resize(quantization->scale.size());
+  const int64_t channels = weights.shape[0];
+  Tensor* bias = b.ints(std::vector<int64_t>(channels), {channels},
+                        x.type == TensorType::INT16 ? TensorType::INT64 : TensorType::INT32);
+  bias->quantization = quantization;
+  return bias;
+}
+
 // Kernels that take one scale for a matrix take one for each channel of a 1x1 convolution.
 Outcome as_pointwise_convolution(const Op& op, Rewriter& b) {
   const Tensor& weights = *op.input(1);
@@ -108,19 +121,22 @@ Outcome as_pointwise_convolution(const Op& op, Rewriter& b) {
   const int64_t depth = weights.shape[1];
   Tensor* image = b.reshape(op.input(0), {1, 1, element_count(static_shape(op.input(0))) / depth, depth});
   Tensor* filter = constant_like(b, weights, {units, 1, 1, depth}, weights.data);
-  Tensor* bias = op.input(2);
-  if (!bias && weights.is_quantized()) {  // LiteRT needs one
-    auto quantization = std::make_shared<Quantization>(Quantization{.scale = weights.quantization->scale});
-    for (float& scale : quantization->scale) scale *= op.input(0)->quantization->scale.at(0);
-    quantization->zero_point.resize(quantization->scale.size());
-    bias = b.ints(std::vector<int64_t>(units), {units},
-                  image->type == TensorType::INT16 ? TensorType::INT64 : TensorType::INT32);
-    bias->quantization = quantization;
-  }
+  Tensor* bias = op.input(2) ? op.input(2) : zero_bias(b, *image, weights);  // LiteRT needs one
   Tensor* result = b.op_like(
       *op.output(), CONV_2D, {image, filter, bias},
       {{"padding", Padding::VALID}, {"stride_h", 1}, {"stride_w", 1}, {"fused_activation_function", op.activation()}});
   return runs(b, result) ? Outcome(b.reshape(result, static_shape(op.output()))) : skip();
+}
+
+// With a bias, and with its activation as an operator of its own.
+Outcome plain_transpose_convolution(const Op& op, Rewriter& b) {
+  if (!op.input(2)->is_quantized()) return skip();
+  std::vector<Tensor*> operands = op.inputs();
+  operands.resize(4);
+  if (!operands[3]) operands[3] = zero_bias(b, *op.input(2), *op.input(1));
+  Tensor* result = b.copy(op, operands, {{"fused_activation_function", Activation::NONE}})->output();
+  if (!runs(b, result)) return skip();
+  return op.activation() == Activation::NONE ? result : clamped_by_sum(b, result, *result, op.activation());
 }
 
 // SAME padding crops the result that VALID gives.
@@ -150,6 +166,7 @@ std::vector<Rule> layer_rules() {
       lowering_rule({CONV_2D, DEPTHWISE_CONV_2D}, respell_convolution),
       lowering_rule({CONV_2D}, convolution_for_each_group),
       lowering_rule({FULLY_CONNECTED}, as_pointwise_convolution),
+      lowering_rule({TRANSPOSE_CONV}, plain_transpose_convolution),
       lowering_rule({TRANSPOSE_CONV}, uncropped_transpose_convolution),
   };
 }

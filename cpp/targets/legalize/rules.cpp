@@ -66,6 +66,18 @@ Tensor* broadcast_to(Builder& builder, Tensor* x, const Shape& shape) {
   return folded(builder, builder.op_like(*x, BROADCAST_TO, {x, builder.ints(shape)}));
 }
 
+Tensor* real_zero(Builder& builder, const Tensor& x) {
+  require(bit_width(x.type) >= 8, "it has no kernel for ", x.type);
+  const int64_t zero_point =
+      x.is_quantized() && !x.quantization->zero_point.empty() ? x.quantization->zero_point[0] : 0;
+  return constant_like(builder, x, {}, Bytes::adopt(std::vector{zero_point}).slice(0, bit_width(x.type) / 8));
+}
+
+Tensor* clamped_by_sum(Builder& builder, Tensor* x, const TensorInfo& result, Activation activation) {
+  return builder.op_like(result, ADD, {x, real_zero(builder, *x)},
+                         {{"fused_activation_function", activation}, {"pot_scale_int16", false}});
+}
+
 Tensor* scalar_like(Builder& builder, const Tensor* x, int value) {
   if (x->type == TensorType::FLOAT32) return builder.scalar(static_cast<float>(value));
   require(x->type == TensorType::INT32 && !x->is_quantized(), "it is decomposed only for FLOAT32 and INT32");

@@ -35,6 +35,11 @@ Tensor* around_axes(Builder& builder, Tensor* x, size_t first, size_t last);
 Tensor* cast(Builder& builder, Tensor* x, TensorType type);
 Tensor* broadcast_to(Builder& builder, Tensor* x, const Shape& shape);  // x itself if it has that shape
 
+Tensor* real_zero(Builder& builder, const Tensor& x);  // a scalar of x's type and quantization
+
+// A quantized activation as an ADD of 0, which rescales to `result` and clamps.
+Tensor* clamped_by_sum(Builder& builder, Tensor* x, const TensorInfo& result, Activation activation);
+
 // A constant of x's type, FLOAT32 or INT32.
 Tensor* scalar_like(Builder& builder, const Tensor* x, int value);
 

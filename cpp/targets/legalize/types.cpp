@@ -54,16 +54,13 @@ bool computes_real_values(const Op& op) {
   return !copies || one_quantization(op).empty();
 }
 
-// ADD rescales, and clamps by its fused activation.
 Outcome relu_as_sum(const Op& op, Rewriter& b) {
-  Tensor* x = op.input(0);
-  if (!has_scale(x) || bit_width(x->type) < 8) return skip();
-  const int64_t zero_point = x->quantization->zero_point.empty() ? 0 : x->quantization->zero_point[0];
-  Tensor* zero = constant_like(b, *x, {1}, Bytes::copy(&zero_point, bit_width(x->type) / 8));
-  const Activation activation = op.code == RELU ? Activation::RELU : Activation::RELU6;
-  Tensor* sum =
-      b.op_like(*op.output(), ADD, {x, zero}, {{"fused_activation_function", activation}, {"pot_scale_int16", false}});
-  return x->rank() > 0 && runs(b, sum) ? Outcome(sum) : skip();
+  if (!has_scale(op.input(0))) return skip();
+  const Activation activation = op.code == RELU    ? Activation::RELU
+                                : op.code == RELU6 ? Activation::RELU6
+                                                   : Activation::RELU_N1_TO_1;
+  Tensor* sum = clamped_by_sum(b, op.input(0), *op.output(), activation);
+  return runs(b, sum) ? Outcome(sum) : skip();
 }
 
 Outcome dequantize_around(const Op& op, Rewriter& b) {
@@ -119,7 +116,7 @@ Outcome cast_of_bools(const Op& op, Rewriter& b) {
 }  // namespace
 
 std::vector<Rule> type_rules() {
-  return {lowering_rule({RELU, RELU6}, relu_as_sum), lowering_rule({}, dequantize_around),
+  return {lowering_rule({RELU, RELU6, RELU_N1_TO_1}, relu_as_sum), lowering_rule({}, dequantize_around),
           lowering_rule({}, cast_around), lowering_rule({CAST}, cast_of_bools)};
 }
 

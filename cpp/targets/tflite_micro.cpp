@@ -49,6 +49,7 @@ std::string filter_covers_result(const Op& op) {
     const int64_t taps = op.input(1)->shape[axis];
     if (taps < stride || op.output()->shape[axis] > (op.input(2)->shape[axis] - 1) * stride + taps)
       return "rows or columns that its filter does not reach";
+    if (op.output()->shape[axis] < op.input(2)->shape[axis] * stride) return "a result that ends within a stride";
   }
   return "";
 }
@@ -66,6 +67,13 @@ std::string one_scale_for_int4(const Op& op) {
 }
 
 std::string plain_weight_order(const Op& op) { return op.int_option("weights_format") ? "shuffled weights" : ""; }
+
+// The wrapper of CMSIS-NN asserts both.
+std::string matrix_result(const Op& op) {
+  const size_t rank = op.output()->rank();
+  const bool has_one_scale = op.input(0)->type == TensorType::INT8 && one_scale_for_weights(op).empty();
+  return rank == 2 || (rank > 2 && rank <= 4 && !has_one_scale) ? "" : text("a result of ", rank, " dimensions");
+}
 
 // CMSIS-NN sums the weights once, when the model is loaded.
 std::string constant_weights(const Op& op) { return op.input(1)->is_constant() ? "" : "computed quantized weights"; }
@@ -100,9 +108,10 @@ const KernelList kKernels = {
     {{TRANSPOSE_CONV}, kInt8, 4, {symmetric_int8_weights, no_activation, filter_covers_result}},
     {{TRANSPOSE_CONV}, kInt16, 4, {symmetric_int8_weights, no_activation, has_bias}},
     {{SVDF}, kInt8},
-    {{FULLY_CONNECTED}, kFloat, 6, {float_weights, plain_weight_order}},
-    {{FULLY_CONNECTED}, kInt8, 6, {int8_or_int4_weights, one_scale_for_int4, plain_weight_order, constant_weights}},
-    {{FULLY_CONNECTED}, kInt16, 6, {symmetric_int8_weights, one_scale_for_weights, plain_weight_order}},
+    {{FULLY_CONNECTED}, kFloat, 6, {float_weights, plain_weight_order, matrix_result}},
+    {{FULLY_CONNECTED}, kInt8, 6,
+     {int8_or_int4_weights, one_scale_for_int4, plain_weight_order, constant_weights, matrix_result}},
+    {{FULLY_CONNECTED}, kInt16, 6, {symmetric_int8_weights, one_scale_for_weights, plain_weight_order, matrix_result}},
     {{BATCH_MATMUL}, kFloat | kQuantized, 4, {same_operand_types, one_scale_for_weights}},
     {{UNIDIRECTIONAL_SEQUENCE_LSTM}, kFloat | kQuantized, 3, {plain_lstm}},
     {{AVERAGE_POOL_2D, MAX_POOL_2D, RESIZE_NEAREST_NEIGHBOR}, kFloat | kQuantized, 4, {one_quantization}},

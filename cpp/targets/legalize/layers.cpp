@@ -100,6 +100,12 @@ Outcome respell_convolution(const Op& op, Rewriter& b) {
   return runs(b, result) ? Outcome(result) : skip();
 }
 
+Outcome as_matrix_product(const Op& op, Rewriter& b) {
+  if (!op.int_option("keep_num_dims")) return skip();
+  Tensor* result = b.copy(op, op.inputs(), {{"keep_num_dims", false}})->output();
+  return runs(b, result) ? Outcome(b.reshape(result, static_shape(op.output()))) : skip();
+}
+
 // For a quantized layer whose channels lie along axis 0 of its weights.
 Tensor* zero_bias(Builder& b, const Tensor& x, const Tensor& weights) {
   require(weights.is_quantized() && !weights.quantization->scale.empty(), "its weights have no scale");
@@ -130,12 +136,11 @@ Outcome as_pointwise_convolution(const Op& op, Rewriter& b) {
 
 // With a bias, and with its activation as an operator of its own.
 Outcome plain_transpose_convolution(const Op& op, Rewriter& b) {
-  if (!op.input(2)->is_quantized()) return skip();
+  if (!op.input(2)->is_quantized() || (op.input(3) && op.activation() == Activation::NONE)) return skip();
   std::vector<Tensor*> operands = op.inputs();
   operands.resize(4);
   if (!operands[3]) operands[3] = zero_bias(b, *op.input(2), *op.input(1));
   Tensor* result = b.copy(op, operands, {{"fused_activation_function", Activation::NONE}})->output();
-  if (!runs(b, result)) return skip();
   return op.activation() == Activation::NONE ? result : clamped_by_sum(b, result, *result, op.activation());
 }
 
@@ -165,6 +170,7 @@ std::vector<Rule> layer_rules() {
       lowering_rule({BATCH_MATMUL}, matmul),
       lowering_rule({CONV_2D, DEPTHWISE_CONV_2D}, respell_convolution),
       lowering_rule({CONV_2D}, convolution_for_each_group),
+      lowering_rule({FULLY_CONNECTED}, as_matrix_product),
       lowering_rule({FULLY_CONNECTED}, as_pointwise_convolution),
       lowering_rule({TRANSPOSE_CONV}, plain_transpose_convolution),
       lowering_rule({TRANSPOSE_CONV}, uncropped_transpose_convolution),

@@ -308,7 +308,8 @@ void Lowering::copy_rescaled(Operand to, const View& to_view, const Tensor& to_l
 }
 
 void Lowering::fill(Operand to, const std::string& value) {
-  add({.space = {to.count}, .accesses = {to.rows(1)}, .code = text("@0 = ", value, ";")});
+  const std::string clear = value == "0" ? text("memset($0, 0, # * sizeof(", c_type(to.type), "));") : "";
+  add({.space = {to.count}, .accesses = {to.rows(1)}, .code = text("@0 = ", value, ";"), .run_code = clear});
 }
 
 bool Lowering::covers_temporary(Operand operand) const {

@@ -87,7 +87,7 @@ class Writer {
   Sources run() && {
     Lines calls(1);
     std::string functions;
-    for (const Loop& loop : schedule_.loops) functions += function(loop, calls);
+    for (const std::vector<Loop>& loops : loops_by_function()) functions += function(loops, calls);
     const std::string reset = reset_function();
     sources_.code = text(kNotice, "#include \"", name_, ".h\"\n\n#include \"", name_, "_constants.h\"\n\n", functions,
                          reset, "\n", run_function(calls));
@@ -191,24 +191,50 @@ class Writer {
     return text(c_type(buffer.type), "* const ", buffer.name, " = (", c_type(buffer.type), "*)(void*)(", place, ");");
   }
 
-  // The function that runs a loop, or nothing if there is nothing left to do. Its call goes to `calls`.
-  std::string function(const Loop& loop, Lines& calls) {
-    std::vector<const Step*> steps;
-    for (size_t index : loop.steps)
-      if (!is_elided(program_.steps[index])) steps.push_back(&program_.steps[index]);
-    if (steps.empty()) return "";
-
-    Lines body(1);
-    if (loop.frames > 1)
-      body.open(loop.is_backward ? text("for (int32_t t = ", loop.frames - 1, "; t >= 0; --t)")
-                                 : text("for (int32_t t = 0; t < ", loop.frames, "; ++t)"));
-    std::set<size_t> homes;
-    for (size_t i = 0; i < steps.size(); ++i) {
-      if (i == 0 || steps[i]->layer != steps[i - 1]->layer) body.comment(title(steps[i]->layer));
-      write_step(*steps[i], loop.frames, body);
-      for (const Access& access : steps[i]->accesses) homes.insert(home_of(access));
+  // The loops without their elided steps. Those that share an operator share a function, and so do those between them.
+  std::vector<std::vector<Loop>> loops_by_function() const {
+    std::vector<size_t> last_loops(program_.layers.size());
+    for (size_t index = 0; index < schedule_.loops.size(); ++index)
+      for (size_t step : schedule_.loops[index].steps)
+        if (!program_.steps[step].is_eager) last_loops[program_.steps[step].layer] = index;
+    std::vector<std::vector<Loop>> functions;
+    size_t end = 0;  // of the function at hand
+    for (size_t index = 0; index < schedule_.loops.size(); ++index) {
+      Loop loop = schedule_.loops[index];
+      std::erase_if(loop.steps, [&](size_t step) { return is_elided(program_.steps[step]); });
+      if (loop.steps.empty()) continue;
+      if (functions.empty() || (index > end && !program_.steps[loop.steps[0]].is_eager)) functions.emplace_back();
+      for (size_t step : loop.steps)
+        if (!program_.steps[step].is_eager) end = std::max(end, last_loops[program_.steps[step].layer]);
+      functions.back().push_back(std::move(loop));
     }
-    if (loop.frames > 1) body.close();
+    return functions;
+  }
+
+  void write_loop(const Loop& loop, std::optional<size_t>& titled, Lines& lines) const {
+    if (loop.frames > 1) {
+      lines.open(loop.is_backward ? text("for (int32_t t = ", loop.frames - 1, "; t >= 0; --t)")
+                                  : text("for (int32_t t = 0; t < ", loop.frames, "; ++t)"));
+    }
+    for (size_t index : loop.steps) {
+      const Step& step = program_.steps[index];
+      if (titled != step.layer) lines.comment(title(step.layer));
+      titled = step.layer;
+      write_step(step, loop.frames, lines);
+    }
+    if (loop.frames > 1) lines.close();
+  }
+
+  // Its call goes to `calls`.
+  std::string function(const std::vector<Loop>& loops, Lines& calls) {
+    Lines body(1);
+    std::optional<size_t> titled;  // the layer that the last comment named
+    std::set<size_t> homes;
+    for (const Loop& loop : loops) {
+      write_loop(loop, titled, body);
+      for (size_t step : loop.steps)
+        for (const Access& access : program_.steps[step].accesses) homes.insert(home_of(access));
+    }
     named_.insert(body.names().begin(), body.names().end());
 
     Lines declarations(1);
@@ -225,7 +251,8 @@ class Writer {
       parameters.insert(parameters.begin(), "unsigned char* arena");
       arguments.insert(arguments.begin(), "(unsigned char*)arena");
     }
-    const std::string name = text("step", ++function_count_, "_", lower_case(program_.layers[steps[0]->layer].kind));
+    const Layer& first = program_.layers[program_.steps[loops[0].steps[0]].layer];
+    const std::string name = text("step", ++function_count_, "_", lower_case(first.kind));
     calls.add(text(name, "(", joined(arguments), ");"));
     return text("static void ", name, "(", joined(parameters), ") {\n", declarations.str(), body.str(), "}\n\n");
   }

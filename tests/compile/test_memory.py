@@ -17,7 +17,7 @@ def per_frame_head(net):
 
 
 def convolution_and_pool_first(net):
-    return net.recurrent(net.window(net.conv(net.x, 3, units=8, padding="SAME"), "MAX_POOL_2D", 2, 2))[1]
+    return net.recurrent(net.window(net.conv(net.x, 3, units=8, causal=True), "MAX_POOL_2D", 2, 2))[1]
 
 
 def mean_over_time(net):
@@ -87,6 +87,17 @@ def test_a_streaming_layer_updates_its_state_where_it_lies(tmp_path):
     assert result.state_bytes == 3 * 16
     assert "state0" in (tmp_path / "model.c").read_text()
     assert "memcpy(state" not in (tmp_path / "model.c").read_text()
+
+
+def test_a_convolution_supplies_its_own_padding(tmp_path):
+    net = Network(9, batch=2)
+    image = net.op("PAD", net.plain.reshape(net.x, [2, 3, 3, 3]), [[0, 0], [3, 0], [1, 2], [0, 0]])
+    outputs = [net.op("CONV_2D", image, net.weights(2, size, size, 3), padding="SAME") for size in (1, 2)]
+    model = net.build(*outputs, net.window(net.pad(net.x, 5, 1), "DEPTHWISE_CONV_2D", 3))
+    samples = circleopt.generate_samples(model, 1)
+    result = circleopt.compile(model, tmp_path)
+    assert "PAD" not in [layer.kind for layer in result.layers]
+    assert_calls_agree(run_compiled(result, samples), interpret(model, samples))
 
 
 def test_a_stream_gives_what_the_whole_clip_does(tmp_path):

@@ -161,6 +161,7 @@ def test_integer_activations_and_conversions(tmp_path):
         one_op("SOFTMAX", [wide.x(3, 7)], [unit], beta=1),
         one_op("SOFTMAX", [narrow.x(3, 7)], [result("int8", 2**-8, -128)], beta=1),
         *(one_op("QUANTIZE", [source.x(50)], [to.y(0.9)]) for source in (real, narrow, wide) for to in (narrow, wide)),
+        one_op("QUANTIZE", [wide.x(9)], [result("int32", 3e-5)]),
         *(one_op("DEQUANTIZE", [source.x(9)]) for source in (narrow, wide)),
         one_op("EMBEDDING_LOOKUP", [given([3, 0]), table], [real.y()]),
     ]

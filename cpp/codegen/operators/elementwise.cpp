@@ -196,7 +196,7 @@ void prelu(const Op& op, Lowering& out) {
 
 void quantize(const Op& op, Lowering& out) {
   const Value input = input_of(op), result = output_of(op);
-  check(is_quantized(result), "it gives ", result.type, " without a scale");
+  check(is_quantized(result) || (result.type == TensorType::INT32 && is_quantized(input)), "it gives ", result.type);
   if (input.type == TensorType::FLOAT32) {
     out.include("real");
     return map(op, out, quantized("@1", affine_of(result), range_of(result.type)));

@@ -1,6 +1,7 @@
 // Operators with weights or windows: dense layers, matmuls, convolutions and pools.
 #include "codegen/operators/parameters.h"
 #include "codegen/operators/product.h"
+#include "ir/constants.h"
 #include "ops/core/operands.h"
 #include "ops/nn/window.h"
 
@@ -82,16 +83,44 @@ Step over_pixels(const Op& op, const Tensor& input, const Shape& shape, Lowering
   return {.space = {shape[0], pixels}, .accesses = {result, image, out.counter({0, 1})}};
 }
 
+// An image without the zeros that a PAD put around it, as in a causal convolution. The kernels supply those themselves.
+struct Unpadded {
+  const Tensor* image;
+  ImageMargins margins;
+};
+
+std::optional<Unpadded> without_padding(const Tensor& image) {
+  const Op* pad = image.producer();
+  while (pad && (pad->code == RESHAPE || pad->code == EXPAND_DIMS) && pad->input(0)) pad = pad->input(0)->producer();
+  if (!pad || pad->code != PAD || !pad->is_checked || pad->input(2)) return std::nullopt;
+  const std::optional<std::vector<int64_t>> sizes = constant_ints(pad->input(1));
+  const Shape& padded = pad->output()->shape;
+  if (!sizes || element_count(pad->input(0)->shape) <= 0 || !same_quantization(*pad->output(), image))
+    return std::nullopt;
+  Unpadded result{pad->input(0)};
+  for (size_t axis = 0; axis < padded.size(); ++axis) {
+    if (padded[axis] == pad->input(0)->shape[axis]) continue;
+    const auto is_that_axis = [&](size_t own) {
+      return image.shape[own] == padded[axis] && element_count(image.shape, 0, own) == element_count(padded, 0, axis);
+    };
+    if (!is_that_axis(1) && !is_that_axis(2)) return std::nullopt;
+    result.margins.before[is_that_axis(2)] = (*sizes)[2 * axis];
+    result.margins.after[is_that_axis(2)] = (*sizes)[2 * axis + 1];
+  }
+  return result;
+}
+
 void convolution(const Op& op, Lowering& out) {
-  const PackedLayer packed = pack_convolution(op);
-  const Tensor &input = *op.input(0), &filter = *op.input(1);
+  const std::optional<Unpadded> unpadded = without_padding(*op.input(0));
+  const PackedLayer packed = pack_convolution(op, unpadded ? unpadded->margins : ImageMargins());
+  const Tensor &input = unpadded ? *unpadded->image : *op.input(0), &filter = *op.input(1);
   const Shape& shape = op.output()->shape;
   Step step = over_pixels(op, input, shape, out);
   step.accesses.push_back(out.scratch(packed.scratch_bytes));
   const std::string call = text(packed.function, "(", out.describe(packed), ", $1, $0, ");
   step.run_code = call + "$2, #, $3);";
   const bool is_pointwise =
-      filter.shape[1] * filter.shape[2] == 1 && sub_shape(input.shape, 0, 3) == sub_shape(shape, 0, 3);
+      !unpadded && filter.shape[1] * filter.shape[2] == 1 && sub_shape(input.shape, 0, 3) == sub_shape(shape, 0, 3);
   if (packed.reads_whole_input) {
     step.space[1] = 1;
     step.accesses[0].extent = element_count(shape, 1);

@@ -15,8 +15,9 @@ namespace {
 
 class LayerPacker {
  public:
-  explicit LayerPacker(const Op& op)
+  explicit LayerPacker(const Op& op, const ImageMargins& margins = {})
       : op_(op),
+        margins_(margins),
         input_(*op.input(0)),
         weights_(*op.input(1)),
         is_dense_(op.code == OpCode::FULLY_CONNECTED),
@@ -77,11 +78,11 @@ class LayerPacker {
                            op_.int_option(text("stride_", letter)),
                            op_.int_option(text("dilation_", letter, "_factor")));
       check(sliding.size * sliding.dilation < 1 << 28 && sliding.stride < 1 << 28, "its filter reaches too far");
-      CO_SET(set, axis.size, sliding.input);
+      CO_SET(set, axis.size, sliding.input - margins_.before[index - 1] - margins_.after[index - 1]);
       CO_SET(set, axis.taps, sliding.size);
       CO_SET(set, axis.stride, sliding.stride);
       CO_SET(set, axis.dilation, sliding.dilation);
-      CO_SET(set, axis.padding, sliding.padding);
+      CO_SET(set, axis.padding, sliding.padding + margins_.before[index - 1]);
       return sliding.output;
     };
     set_axis(set.inside("y"), window.y, 1, "h");
@@ -233,6 +234,7 @@ class LayerPacker {
   }
 
   const Op& op_;
+  const ImageMargins margins_;
   const Tensor &input_, &weights_;
   const bool is_dense_, is_depthwise_;
   int64_t channels_, depth_, outputs_;  // the outputs are those of one group
@@ -244,6 +246,6 @@ class LayerPacker {
 }  // namespace
 
 PackedLayer pack_dense(const Op& op) { return LayerPacker(op).pack(); }
-PackedLayer pack_convolution(const Op& op) { return LayerPacker(op).pack(); }
+PackedLayer pack_convolution(const Op& op, const ImageMargins& margins) { return LayerPacker(op, margins).pack(); }
 
 }  // namespace circleopt

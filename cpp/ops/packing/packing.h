@@ -53,10 +53,15 @@ struct PackedLayer {
 //   function(&layer, const T* input, T* output, int32_t rows, void* scratch)
 PackedLayer pack_dense(const Op& op);
 
+// The rows and the columns at the edges of an image that are real zeros, and that the caller does not store.
+struct ImageMargins {
+  int64_t before[2] = {}, after[2] = {};
+};
+
 // CONV_2D or DEPTHWISE_CONV_2D with a constant filter and bias, and an image of known size. A call takes one image and
 // computes `pixels` output pixels, counted row by row from `first`. `output` points at the first of them.
 //   function(&layer, const T* image, T* output, int32_t first, int32_t pixels, void* scratch)
-PackedLayer pack_convolution(const Op& op);
+PackedLayer pack_convolution(const Op& op, const ImageMargins& margins = {});
 
 // One step of one row of the batch. The states have `units` elements and are updated in place; `cell` is null but for
 // an LSTM. Batch, direction and mask are the caller's: a masked step is simply not called.

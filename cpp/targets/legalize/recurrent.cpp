@@ -82,7 +82,7 @@ void replace_stateful_operators(Legalizer& legalizer) {
   const auto is_illegal = [&](const Op& op) {
     return (op.code == UNIDIRECTIONAL_SEQUENCE_LSTM || op.code == UNIDIRECTIONAL_SEQUENCE_RNN) && !target.runs(op);
   };
-  if (target.can.recurrent_layer || legalizer.ops_where(is_illegal).empty()) return;
+  if (legalizer.ops_where(is_illegal).empty()) return;
   legalizer.run({.name = kLoweringName, .rules = hybrid_rules}, [&](const Op& op) {
     return is_illegal(op) && target.has_kernel(op.code) && widens_in_arena(op, legalizer.context);
   });

@@ -25,7 +25,9 @@ void TimeAnalysis::run() {
     const bool reads_sequence = reads([&](const Tensor* input) { return timeline(input); });
     const bool is_streamed_layer = reads_sequence && is_recurrent_layer(*op);
     if (!reads_sequence) {
-      require(is_pure(*op), op->describe(), " may keep state of its own, which would now change with every frame");
+      require(is_pure(*op), op->describe(),
+              " may keep state of its own, which would now change with every frame. "
+              "If that is from stateful=True, convert the model without it: --stream adds the state");
       if (reads([&](const Tensor* input) { return is_summary(input); }))
         summaries_.insert(op->outputs().begin(), op->outputs().end());
       continue;

@@ -380,6 +380,7 @@ class Rules {
     const std::string name = text("the ", name_of(layer.cell.kind), " layer ", quote(layer.sequence->name));
     require(x_ == layer.input && !analysis_.timeline(layer.initial_state) && !analysis_.timeline(layer.initial_cell),
             name, " takes its state or its mask from the frames, and not its input");
+    require(layer.steps() > 1, name, " takes one step at each call already");
     require(time_.axis == layer.time_axis() && !time_.is_merged(), name, " does not run along time");
     require(!layer.cell.backward, name, " looks ahead: it runs backward");
     require(!layer.is_integer(), name, " is quantized; stream the float model, with quantize --stream");

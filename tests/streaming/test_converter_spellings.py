@@ -93,6 +93,14 @@ def test_a_converted_layer_gives_its_recorded_outputs(name):
     assert_close([feed(micro_call(streamed), streamed, samples[0][0], answers[0])], answers[:1], 1e-5)
 
 
-def test_a_bidirectional_layer_is_declined():
-    with pytest.raises(circleopt.Error, match=r"GRU layer .* looks ahead: it runs backward"):
-        circleopt.optimize(circleopt.load(RES / "rnn/flax_bidirectional.tflite"), ["stream"])
+@pytest.mark.parametrize(
+    ("name", "reason"),
+    [
+        ("flax_bidirectional", "GRU layer .* looks ahead: it runs backward"),
+        ("keras3_stateful", "stateful=True, convert the model without it"),
+        ("torch_cell", "takes one step at each call already"),
+    ],
+)
+def test_a_converted_layer_is_declined_by_name(name, reason):
+    with pytest.raises(circleopt.Error, match=reason):
+        circleopt.optimize(circleopt.load(RES / f"rnn/{name}.tflite"), ["stream"])

@@ -23,15 +23,21 @@ CO_INLINE void co_floats_store_part(float* to, co_floats x, int32_t left) {
 
 CO_INLINE co_floats co_floats_load_s32(const int32_t* from) { return vcvtq_f32_s32(vldrwq_s32(from)); }
 
-CO_INLINE void co_floats_store_rounded(int16_t* to, co_floats x, int32_t left) {
-  vstrhq_p_s32(to, vcvtaq_s32_f32(x), vctp32q((uint32_t)left));
+CO_INLINE void co_floats_store_level(int16_t* to, co_floats x, int32_t zero_point, int32_t left) {
+  const int32x4_t level = vminq_s32(vmaxq_s32(vcvtaq_s32_f32(x), vdupq_n_s32(INT8_MIN)), vdupq_n_s32(INT8_MAX));
+  vstrhq_p_s32(to, vsubq_n_s32(level, zero_point), vctp32q((uint32_t)left));
 }
 
-CO_INLINE float co_largest_magnitude(const float* x, int32_t count) {
-  uint32x4_t largest = vdupq_n_u32(0);
-  for (; count > 0; count -= 4, x += 4)
-    largest = vmaxq_u32(largest, vshlq_n_u32(vreinterpretq_u32_f32(co_floats_load_part(x, count)), 1));
-  return vgetq_lane_f32(vreinterpretq_f32_u32(vdupq_n_u32(vmaxvq_u32(0, largest) >> 1)), 0);
+CO_INLINE void co_extremes(const float* x, int32_t count, float* low, float* high) {
+  int32_t positive = 0;
+  uint32_t negative = 0x80000000u;
+  for (int32_t i = 0; i < count; i += 4) {
+    const co_floats part = co_floats_load_part(x + i, count - i);
+    positive = vmaxvq_s32(positive, vreinterpretq_s32_f32(part));
+    negative = vmaxvq_u32(negative, vreinterpretq_u32_f32(part));
+  }
+  memcpy(low, &negative, sizeof *low);
+  memcpy(high, &positive, sizeof *high);
 }
 
 CO_INLINE co_floats co_floats_mul_add(co_floats a, co_floats b, float c) { return vfmasq_n_f32(a, b, c); }

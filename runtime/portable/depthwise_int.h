@@ -42,6 +42,7 @@ typedef struct {
   const int32_t* bias; /* May be null. */
   const void** taps;
   int32_t* sums;
+  int32_t listed; /* The element at which the listed taps start, if all are inside the image. Else -1. */
 } co_depthwise_int;
 
 /* The zero point of an int16 image is 0. */
@@ -49,23 +50,30 @@ CO_INLINE co_depthwise_int co_start_depthwise(const co_window* window, const voi
                                               int32_t zero_point, int32_t outputs, const int8_t* weights,
                                               const int32_t* bias, void* scratch) {
   int32_t* const sums = (int32_t*)scratch + 2 * window->y.taps * window->x.taps;
-  const co_depthwise_int self = {window, image, element_bytes, outputs, weights, bias, (const void**)scratch, sums};
+  const co_depthwise_int self = {window, image, element_bytes, outputs, weights, bias, (const void**)scratch, sums, -1};
   memset(sums + co_padded(outputs), zero_point, (size_t)(window->channels * element_bytes));
   return self;
 }
 
 /* Leaves the sums of one output pixel in self->sums. */
-CO_INLINE void co_depthwise_pixel(const co_depthwise_int* self, int32_t pixel) {
+CO_INLINE void co_depthwise_pixel(co_depthwise_int* self, int32_t pixel) {
   static const int32_t zeros[CO_DEPTHWISE_BLOCK] = {0};
   const co_window* const window = self->window;
   const int32_t outputs = self->outputs, padded = co_padded(outputs), count = window->y.taps * window->x.taps;
   const int32_t copies = outputs / window->channels;
-  co_list_taps(window, self->image, self->element_bytes, pixel, self->sums + padded, self->taps);
+  /* Inside the image, one list of taps serves every pixel, with an offset. */
+  const co_place place = co_place_of(window, pixel);
+  const int32_t start = place.is_inside ? (place.top * window->x.size + place.left) * window->channels : -1;
+  if (start < 0 || self->listed < 0) {
+    co_list_taps(window, self->image, self->element_bytes, place, self->sums + padded, self->taps);
+    self->listed = start;
+  }
+  const int32_t offset = start - self->listed;
   if (copies == 1 && outputs >= CO_DEPTHWISE_BLOCK) {
     for (int32_t next = 0; next < outputs; next += CO_DEPTHWISE_BLOCK) {
       /* The last block overlaps the one before it, so that none is partial. */
       const int32_t i = next < outputs - CO_DEPTHWISE_BLOCK ? next : outputs - CO_DEPTHWISE_BLOCK;
-      co_depthwise_block(self->taps, count, self->element_bytes, i, self->weights + i, padded,
+      co_depthwise_block(self->taps, count, self->element_bytes, offset + i, self->weights + i, padded,
                          self->bias ? self->bias + i : zeros, self->sums + i);
     }
     return;
@@ -73,7 +81,8 @@ CO_INLINE void co_depthwise_pixel(const co_depthwise_int* self, int32_t pixel) {
   for (int32_t i = 0; i < outputs; ++i) {
     int32_t sum = self->bias ? self->bias[i] : 0;
     for (int32_t tap = 0; tap < count; ++tap)
-      sum += co_tap_element(self->taps[tap], self->element_bytes, i / copies) * self->weights[tap * padded + i];
+      sum +=
+          co_tap_element(self->taps[tap], self->element_bytes, offset + i / copies) * self->weights[tap * padded + i];
     self->sums[i] = sum;
   }
 }

@@ -6,7 +6,7 @@
 #ifndef CIRCLEOPT_FLOAT_LANES_H
 #define CIRCLEOPT_FLOAT_LANES_H
 
-#include "paths.h"
+#include "fixed_point.h"
 
 /* To nearest, with ties away from zero. The magnitude is below 2^30. */
 CO_INLINE int32_t co_round_away(float x) {
@@ -37,24 +37,25 @@ CO_INLINE void co_floats_store_part(float* to, co_floats x, int32_t left) {
 
 CO_INLINE co_floats co_floats_load_s32(const int32_t* from) { return (float)*from; }
 
-/* As co_round_away. The result must fit. */
-CO_INLINE void co_floats_store_rounded(int16_t* to, co_floats x, int32_t left) {
+/* Stores x as co_round_away rounds it, within the range of int8, less the zero point. */
+CO_INLINE void co_floats_store_level(int16_t* to, co_floats x, int32_t zero_point, int32_t left) {
   (void)left;
-  *to = (int16_t)co_round_away(x);
+  *to = (int16_t)(co_clamp(co_round_away(x), INT8_MIN, INT8_MAX) - zero_point);
 }
 
-/* A NaN if there is one. Without their signs, the bits of floats are in the order of their magnitudes. */
-CO_INLINE float co_largest_magnitude(const float* x, int32_t count) {
-  uint32_t largest = 0;
-  float result;
+/* The least and the greatest of x and 0. If x holds a NaN, one of them is a NaN. The bits of positive floats are in
+ * the order of signed integers, and those of negative ones, by magnitude, in the order of unsigned ones. */
+CO_INLINE void co_extremes(const float* x, int32_t count, float* low, float* high) {
+  int32_t positive = 0;
+  uint32_t negative = 0x80000000u;
   for (int32_t i = 0; i < count; ++i) {
-    uint32_t bits;
+    int32_t bits;
     memcpy(&bits, x + i, sizeof bits);
-    largest = bits << 1 > largest ? bits << 1 : largest;
+    positive = bits > positive ? bits : positive;
+    negative = (uint32_t)bits > negative ? (uint32_t)bits : negative;
   }
-  largest >>= 1;
-  memcpy(&result, &largest, sizeof result);
-  return result;
+  memcpy(low, &negative, sizeof *low);
+  memcpy(high, &positive, sizeof *high);
 }
 
 /* a * b + c */

@@ -15,46 +15,24 @@ CO_INLINE co_floats co_dequantize_sums(const int32_t* sums, const float* scales,
   return co_floats_load_s32(sums) * (co_floats_load(scales) * scale) + co_floats_load(bias);
 }
 
-/* To nearest, with ties away from zero, and within the limits. A NaN gives `low`. */
-CO_INLINE int32_t co_round_within(float x, float low, float high) {
-  x = x > low ? x : low;
-  x = x < high ? x : high;
-  return co_round_away(x);
-}
-
-/* These two write x as integers with the zero point 0, and return their scale. It is not finite if an element is not.
- */
-static inline float co_round_symmetric(const float* x, int32_t count, int16_t* to) {
-  const float peak = 127;
-  const float largest = co_largest_magnitude(x, count);
-  if (largest > 1e-30f && largest <= FLT_MAX) {
-    const float inverse = peak / largest;
-    for (int32_t i = 0; i < count; i += CO_FLOATS)
-      co_floats_store_rounded(to + i, co_floats_load_part(x + i, count - i) * inverse, count - i);
-  } else {
-    memset(to, 0, (size_t)count * sizeof *to);
-  }
-  return largest / peak;
-}
-
-/* LiteRT's 256 levels from the minimum to the maximum. */
-static inline float co_round_asymmetric(const float* x, int32_t count, int16_t* to) {
-  float low = 0, high = 0, poison = 0;
-  for (int32_t i = 0; i < count; ++i) {
-    low = x[i] < low ? x[i] : low;
-    high = x[i] > high ? x[i] : high;
-    poison += x[i] * 0;
-  }
-  const float scale = high - low > 1e-30f ? (high - low) / 255 : 1, inverse = 1 / scale;
-  const int32_t zero_point = co_round_within(-128 - low / scale, -128, 127);
-  for (int32_t i = 0; i < count; ++i)
-    to[i] = (int16_t)(co_round_within((float)zero_point + x[i] * inverse, -128, 127) - zero_point);
-  return scale + poison;
-}
-
-/* As LiteRT rounds the input of a hybrid operator. */
+/* Writes x less its zero point, rounded as LiteRT rounds the input of a hybrid operator: to 255 levels around zero, or
+ * to 256 from the minimum to the maximum. Returns the scale, which is not finite if an element is not. */
 static inline float co_round_to_8_bits(co_hybrid_rounding rounding, const float* x, int32_t count, int16_t* to) {
-  return rounding == CO_SYMMETRIC ? co_round_symmetric(x, count, to) : co_round_asymmetric(x, count, to);
+  float low, high;
+  co_extremes(x, count, &low, &high);
+  const float extent = rounding == CO_ASYMMETRIC ? high - low : high > -low ? high : -low;
+  if (!(extent > 1e-30f && high <= FLT_MAX && low >= -FLT_MAX)) {
+    memset(to, 0, (size_t)count * sizeof *to);
+    return high - low;
+  }
+  const float scale = extent / (rounding == CO_ASYMMETRIC ? 255 : 127);
+  const co_floats inverse = co_floats_of(rounding == CO_ASYMMETRIC ? 1 / scale : 127 / extent);
+  const int32_t zero_point = rounding == CO_ASYMMETRIC ? co_clamp(co_round_away(-128 - low / scale), -128, 127) : 0;
+  for (int32_t i = 0; i < count; i += CO_FLOATS) {
+    const co_floats level = co_floats_mul_add(co_floats_load_part(x + i, count - i), inverse, (float)zero_point);
+    co_floats_store_level(to + i, level, zero_point, count - i);
+  }
+  return scale;
 }
 
 #endif

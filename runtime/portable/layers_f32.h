@@ -58,7 +58,7 @@ static inline void co_depthwise_f32(const co_f32_layer* layer, const float* imag
   const void** const taps = (const void**)scratch;
   float* const sums = (float*)scratch + 2 * layer->depth;
   for (int32_t pixel = first; pixel < first + pixels; ++pixel, output += outputs) {
-    co_list_taps(&layer->window, image, 4, pixel, NULL, taps);
+    co_list_taps(&layer->window, image, 4, co_place_of(&layer->window, pixel), NULL, taps);
     memcpy(sums, layer->bias, (size_t)padded * sizeof(float));
     for (int32_t tap = 0; tap < layer->depth; ++tap) {
       const float *x = (const float*)taps[tap], *weights = layer->weights + tap * padded;

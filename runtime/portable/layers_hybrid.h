@@ -69,8 +69,8 @@ static inline void co_depthwise_hybrid(const co_hybrid_layer* layer, const float
   int16_t* const rounded = (int16_t*)scratch;
   const int32_t size = co_image_size(&layer->window);
   const float scale = co_round_to_8_bits(layer->rounding, image, size, rounded);
-  const co_depthwise_int filter = co_start_depthwise(&layer->window, rounded, 2, 0, layer->outputs, layer->weights,
-                                                     NULL, rounded + co_padded(size));
+  co_depthwise_int filter = co_start_depthwise(&layer->window, rounded, 2, 0, layer->outputs, layer->weights, NULL,
+                                               rounded + co_padded(size));
   for (int32_t pixel = first; pixel < first + pixels; ++pixel, output += layer->outputs) {
     co_depthwise_pixel(&filter, pixel);
     co_finish_hybrid(layer, 0, filter.sums, scale, output);

@@ -76,7 +76,7 @@ static inline void co_conv_s16(const co_s16_layer* layer, const int16_t* image, 
 
 static inline void co_depthwise_s16(const co_s16_layer* layer, const int16_t* image, int16_t* output, int32_t first,
                                     int32_t pixels, void* scratch) {
-  const co_depthwise_int filter =
+  co_depthwise_int filter =
       co_start_depthwise(&layer->window, image, 2, 0, layer->outputs, layer->weights, NULL, scratch);
   for (int32_t pixel = first; pixel < first + pixels; ++pixel, output += layer->outputs) {
     co_depthwise_pixel(&filter, pixel);

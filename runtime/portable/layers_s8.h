@@ -82,8 +82,8 @@ static inline void co_conv_s8(const co_s8_layer* layer, const int8_t* image, int
 
 static inline void co_depthwise_s8(const co_s8_layer* layer, const int8_t* image, int8_t* output, int32_t first,
                                    int32_t pixels, void* scratch) {
-  const co_depthwise_int filter = co_start_depthwise(&layer->window, image, 1, layer->input_zero_point, layer->outputs,
-                                                     layer->weights, layer->bias, scratch);
+  co_depthwise_int filter = co_start_depthwise(&layer->window, image, 1, layer->input_zero_point, layer->outputs,
+                                               layer->weights, layer->bias, scratch);
   for (int32_t pixel = first; pixel < first + pixels; ++pixel, output += layer->outputs) {
     co_depthwise_pixel(&filter, pixel);
     co_finish_conv_s8(layer, 0, filter.sums, output);

@@ -1,5 +1,7 @@
 """Loops that are no recurrent layer, and whose time must be linear in their length all the same."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -50,6 +52,16 @@ def test_for_memory_it_stays_a_loop_on_tflite_micro(write):
     result = circleopt.optimize(loop.model(), target="tflite-micro", options={"optimize_for": "memory"}).model
     assert (counts(result)["WHILE"], counts(result)["SIN"]) == (1, 1)
     assert_close(on_tflite_micro(result, [loop.sample()]), on_litert(loop.model(), [loop.sample()]))
+
+
+def test_a_loop_past_the_unroll_limit_is_refused_with_flags_that_work():
+    model = Unknown(steps=40).model()
+    with pytest.raises(circleopt.Error, match=r"use --optimize_for memory, .* or --unroll_limit \d+") as refusal:
+        circleopt.optimize(model, target="tflite-micro", options={"unroll_limit": 100})
+    limit = int(re.search(r"or --unroll_limit (\d+)", str(refusal.value))[1])
+    for options in ({"unroll_limit": limit}, {"unroll_limit": 100, "optimize_for": "memory"}):
+        result = circleopt.optimize(model, target="tflite-micro", options=options).model
+        assert counts(result)["SIN"] == (1 if "optimize_for" in options else 40)
 
 
 @pytest.mark.parametrize("steps", [1, 31, 33, 1100])

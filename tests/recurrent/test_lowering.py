@@ -128,3 +128,20 @@ def test_circles_gru_gets_its_state_as_a_matrix(state, target):
     layer = Layer("GRU", state=state)
     grus = [op for op in lowered(layer, target, level=1).operators if op.code == "GRU"]
     assert {op.inputs[5].shape for op in grus} == {(1, layer.units)}
+
+
+@pytest.mark.parametrize(("kind", "steps", "units", "is_kept"), [("RNN", 40, 8, True), ("LSTM", 40, 128, False)])
+def test_o1_keeps_unrolled_steps_that_a_loop_may_not_beat(kind, steps, units, is_kept):
+    layer = Layer(kind, steps, batch=1, units=units, outputs=(0,))
+    unrolled = lowered(layer, "tflite", ["unroll_while"])
+    result = circleopt.optimize(unrolled, level=1, target="tflite", options={"unroll_limit": 60})
+    assert any("a loop may be slower" in event.message for event in result.report.declined) == is_kept
+    assert ("WHILE" not in counts(result.model)) == is_kept
+    assert_computes(layer, result.model, on_litert)
+
+
+def test_a_large_batch_projects_its_input_in_the_loop():
+    layer = Layer("LSTM", steps=40, batch=32, units=64, mask="zero", outputs=(0, 2))
+    model = lowered(layer, "tflite")
+    assert "FULLY_CONNECTED" not in [op.code for op in model.main.operators]
+    assert_computes(layer, model, on_litert)

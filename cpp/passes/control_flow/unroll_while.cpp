@@ -6,6 +6,7 @@
 #include "ir/constants.h"
 #include "passes/control_flow/lower_tensor_list.h"
 #include "passes/shared_passes.h"
+#include "recurrent/lower/forms.h"
 #include "recurrent/lower/optimize_for.h"
 #include "rewrite/unroll_limit.h"
 #include "support/limits.h"
@@ -37,7 +38,8 @@ class Unroller {
     const std::vector<const Op*> ops = needed_ops();
     const auto per_step = static_cast<int64_t>(std::max<size_t>(ops.size(), 1));
     if (trips > limit / per_step)
-      return decline(trips, " steps of ", per_step, " operators are more than --unroll_limit, ", limit);
+      return decline(trips, " steps of ", per_step, " operators are more than --unroll_limit, ", limit, "; ",
+                     past_unroll_limit(element_count({trips, per_step}), rewriter_.context));
 
     for (size_t i = 0; i < state_.size(); ++i) {
       is_invariant_[loop_.body().inputs()[i]->id()] = loop_.roles()[i].kind == Kind::kInvariant;

@@ -45,6 +45,9 @@ LayerResults as_circle_gru(Builder& builder, const RecurrentLayer& layer, bool w
 std::string why_not_tflite_operator(const RecurrentLayer& layer);
 LayerResults as_tflite_operator(Builder& builder, const RecurrentLayer& layer);
 
+// The flags that help where unrolling would make `operators`, which is more than --unroll_limit: "use ...".
+std::string past_unroll_limit(int64_t operators, const Context& context);
+
 // How a model spells a layer before it is recognized.
 enum class Spelling { kLoop, kUnrolled, kSingleStep, kOperator };
 

@@ -26,10 +26,8 @@ std::string why_not_unrolled(const RecurrentLayer& layer, const Context& context
   if (layer.steps() < 0) return "its number of steps is unknown; --input_shape fixes it";
   if (layer.steps() <= 1 || layer.steps() <= max_written_steps(layer, context)) return "";
   const int64_t operators = element_count({layer.steps(), StepEmitter::operator_count(layer.cell)});
-  const bool has_loop = context.target().has_kernel(OpCode::DYNAMIC_UPDATE_SLICE) && !context.is_named(*kUnrollWhile);
   return text("unrolling it would make ", operators, " operators, and --unroll_limit is ",
-              context.options[kUnrollLimit], "; use ", has_loop ? "--optimize_for memory, which keeps a loop, or " : "",
-              "--unroll_limit ", operators);
+              context.options[kUnrollLimit], "; ", past_unroll_limit(operators, context));
 }
 
 LayerResults unrolled_steps(Builder& builder, const RecurrentLayer& layer, const Context& context) {
@@ -85,6 +83,12 @@ const LayerForm kLoopForMemory = {.why_not = why_not_compact, .emit = compact_lo
 const LayerForm kFastestSteps = {.why_not = [](const RecurrentLayer&, const Context&) { return std::string(); },
                                  .emit = fastest_steps,
                                  .loses_to_unrolled = fastest_loses_to_unrolled};
+
+std::string past_unroll_limit(int64_t operators, const Context& context) {
+  const bool may_loop = context.target().has_kernel(OpCode::DYNAMIC_UPDATE_SLICE) && !context.is_named(*kUnrollWhile) &&
+                        !saves_memory(context);
+  return text("use ", may_loop ? "--optimize_for memory, which keeps a loop, or " : "", "--unroll_limit ", operators);
+}
 
 Goal parse_goal(std::string_view text) {
   check(text == "speed" || text == "memory", "takes speed or memory, not ", quote(text));

@@ -49,6 +49,9 @@ std::vector<const Op*> Legalizer::ops_where(const OpTest& holds) const {
 // Why the last attempt to lower `op` came to nothing.
 std::string Legalizer::reason_for(Op& op) const {
   if (!op.is_checked) return infer_op(op);
+  if (op.code == OpCode::VAR_HANDLE && !target.has_kernel(op.code))
+    return "--target tflite-micro keeps state between calls; or convert the model without stateful=True, and --stream "
+           "passes the state in and out";
   const std::vector<Event>& events = context.report.events;
   for (size_t i = events.size(); i-- > first_event_;) {
     const Event& e = events[i];

@@ -113,7 +113,9 @@ void quantized_sum(Call& call, int64_t divisor) {
   const auto params = rescale_params(call.in(0), call.out(), terms_in_each(call), std::max<int64_t>(divisor, 1));
   write_as<int64_t>(call, call.out(), [&](int64_t* out) {
     accumulate<Plus>(call, read_as<int64_t>(call, call.in(0)), out);
-    std::transform(out, out + call.out().count(), out, [&](int64_t total) { return co_rescale(&params, total); });
+    // A sum wraps around at 32 bits, as on LiteRT and TFLite Micro.
+    std::transform(out, out + call.out().count(), out,
+                   [&](int64_t total) { return co_rescale(&params, static_cast<int32_t>(total)); });
   });
 }
 

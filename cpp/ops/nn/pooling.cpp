@@ -88,7 +88,10 @@ void pool_stored(Call& call, int64_t start, Add add, Result result) {
 void average_pool(Call& call) {
   const auto add = [](auto sum, auto x) { return sum + x; };
   if (!is_quantized_type(call.in(0).type)) return pool_reals(call, 0, add, [](float sum, float n) { return sum / n; });
-  pool_stored(call, 0, add, [](int64_t sum, int64_t n) { return (sum > 0 ? sum + n / 2 : sum - n / 2) / n; });
+  pool_stored(call, 0, add, [](int64_t total, int64_t n) {
+    const int64_t sum = static_cast<int32_t>(total);  // it wraps around on LiteRT and TFLite Micro
+    return (sum > 0 ? sum + n / 2 : sum - n / 2) / n;
+  });
 }
 
 void max_pool(Call& call) {

@@ -3,12 +3,13 @@
 import json
 import pickle
 
+import numpy as np
 import pytest
 
 import circleopt
 from helpers import RES
 from helpers.causal import Network, random_network
-from helpers.deployed import counts
+from helpers.deployed import counts, recorded
 
 KEYWORD = RES / "models/keyword.tflite"
 MICRO = ["-O1", "--target", "tflite-micro"]
@@ -134,3 +135,14 @@ def test_inspect_gives_what_each_form_needs(cli, tmp_path):
     assert targets["onert-micro"]["memory"] and not targets["tflite"]["memory"]
     warning = "warning: -O1 makes the file and the arena grow; -O1 --optimize_for memory needs less"
     assert warning in cli("inspect", KEYWORD).out
+
+
+def test_quantize_warns_of_growth_and_keeps_a_limit(cli, tmp_path):
+    path = RES / "rnn/keras3_stacked.tflite"
+    np.save(tmp_path / "clips.npy", np.concatenate([sample[0] for sample in recorded(path)[0]]))
+    words = ["quantize", "--target", "tflite-micro", "--samples", tmp_path / "clips.npy", path, tmp_path / "out.tflite"]
+    done = cli(*words, "--json")
+    assert "the arena on a 32-bit device grew" in done.err and "--optimize_for memory" in done.err
+    limit = json.loads(done.out)["memory"]["after"]["arena_bytes"] - 1
+    assert "to meet the limits" in cli(*words, "--arena_limit", limit).out
+    assert circleopt.footprint(circleopt.load(tmp_path / "out.tflite")).arena_bytes <= limit

@@ -76,7 +76,8 @@ class MemoryReport:
 
     def to_dict(self) -> dict[str, Any]:
         """As plain data, for JSON."""
-        return {"before": self.before._asdict(), "after": self.after._asdict(), "chosen": self.chosen or None}
+        sizes = {"before": self.before._asdict(), "after": self.after._asdict()}
+        return {**sizes, "chosen": self.chosen or None, "warnings": list(self.warnings)}
 
 
 class Budget:
@@ -186,7 +187,8 @@ def _growth(
 ) -> str:
     """A warning that names a flag only after trying it."""
     what = "the file" if field == "file_bytes" else "the arena on a 32-bit device"
-    warning = f"{what} grew from {getattr(before, field):,} to {getattr(after, field):,} bytes"
+    old, new = getattr(before, field), getattr(after, field)
+    warning = f"{what} grew by {(new - old) / max(old, 1):.0%}, to {new:,} bytes"
     for settings in advice:
         if (size := forms.size(settings)) and field in notable_growth(size, after):
             return f"{warning}; with {flags_of(settings)} it takes {getattr(size, field):,}"

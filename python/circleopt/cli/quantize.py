@@ -124,6 +124,8 @@ def _finish(
 ) -> int:
     for warning in report.warnings if report else ():
         warn(warning)
+    for warning in report.memory.warnings if report and report.memory else ():
+        warn(f"memory: {warning}")
     if args.json:
         size = {"before": sizes[0], "after": sizes[1]} if sizes else None
         print_json({"ok": not failure, "error": failure, **(report.to_dict() if report else {}), "bytes": size})

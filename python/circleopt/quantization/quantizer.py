@@ -99,7 +99,6 @@ def quantize_with_report(
     budget = Budget(arena_limit, flash_limit)
     quantized, (report, prepared), memory = build_within(model, request.pipeline.target, job.build, budget, goal)
     report.memory = memory
-    report.notes += memory.warnings if memory else ()
     if job.feed and request.is_integer:
         check_signal(prepared.model, quantized, job.feed, report)
     if verify:

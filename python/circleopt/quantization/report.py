@@ -92,4 +92,5 @@ class QuantizationReport:
         return [*self.float_lines(), *(f"note: {printable(note)}" for note in self.notes)]
 
     def __str__(self) -> str:
-        return "\n".join([*self.remarks(), *(f"warning: {warning}" for warning in self.warnings), self.summary()])
+        warnings = [*self.warnings, *(self.memory.warnings if self.memory else ())]
+        return "\n".join([*self.remarks(), *(f"warning: {warning}" for warning in warnings), self.summary()])

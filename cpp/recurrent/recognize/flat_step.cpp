@@ -14,6 +14,7 @@ namespace {
 using enum BuiltinOperator;
 
 constexpr size_t kMaxSearched = 32;
+constexpr size_t kMaxStates = 10;
 constexpr int kGruMixDepth = 4;   // operators from a GRU's old state to its new one
 constexpr int kLstmMixDepth = 9;  // the same from an LSTM's old cell state to its output, through a hard sigmoid
 
@@ -41,8 +42,10 @@ void add_once(std::vector<T>& found, const T& value) {
 
 // The operands of the elementwise operators that lead to `end`, of which one may be a state. The likeliest come first:
 // the near ones, and those that are no activation. The last has no tensor, which stands for a folded state.
-std::vector<Region> possible_states(AffineTracer& tracer, const Region& end, int max_depth) {
+std::vector<Region> possible_states(AffineTracer& tracer, const Region& end, co_cell_kind kind) {
   std::vector<Region> found = {end};
+  std::vector<Region> states;
+  int max_depth = kind == CO_CELL_LSTM ? kLstmMixDepth : kGruMixDepth;
   bool has_product = false;
   for (size_t next = 0; max_depth-- > 0;) {
     for (const size_t count = found.size(); next < count; ++next) {
@@ -52,16 +55,21 @@ std::vector<Region> possible_states(AffineTracer& tracer, const Region& end, int
       const bool is_unary = op && op->is_checked && op->inputs().size() == 1;
       if (!is_elementwise(op) && !is_select(op) && !is_unary) continue;
       has_product |= op->code == MUL && !op->input(0)->is_stored() && !op->input(1)->is_stored();
-      for (Tensor* operand : op->inputs())
-        if (operand && same_rows(*operand, *region.tensor)) add_once(found, origin_of(region.on(operand)));
+      for (Tensor* operand : op->inputs()) {
+        if (!operand || !same_rows(*operand, *region.tensor)) continue;
+        const Region origin = origin_of(region.on(operand));
+        add_once(found, origin);
+        // A cell state is multiplied by its gate. A GRU's state may be subtracted first.
+        if (states.size() < kMaxStates && (op->code == MUL || kind == CO_CELL_GRU)) add_once(states, origin);
+      }
     }
   }
   if (!has_product) return {};
-  found.erase(found.begin());
   tracer.restart();
-  std::stable_partition(found.begin(), found.end(), [&](const Region& state) { return !as_activation(tracer, state); });
-  found.emplace_back();
-  return found;
+  std::stable_partition(states.begin(), states.end(),
+                        [&](const Region& state) { return !as_activation(tracer, state); });
+  states.emplace_back();
+  return states;
 }
 
 std::optional<Cell> try_reading(AffineTracer& tracer, const Skeleton& skeleton, std::string& reason) {
@@ -145,13 +153,13 @@ std::vector<Cell> steps_ending_at(AffineTracer& tracer, const Op& end, std::stri
   if (!is_handed_out(result) && std::all_of(consumers.begin(), consumers.end(), stays_inside)) return {};
 
   const Region next = Region::whole(result);
-  for (const Region& memory : end.code == MUL ? possible_states(tracer, next, kLstmMixDepth) : std::vector<Region>()) {
+  for (const Region& memory : end.code == MUL ? possible_states(tracer, next, CO_CELL_LSTM) : std::vector<Region>()) {
     const std::optional<Skeleton> lstm = match_lstm(tracer, next, memory);
     std::vector<Cell> cells = lstm ? with_each_hidden_state(tracer, *lstm, reason) : std::vector<Cell>();
     if (!cells.empty()) return cells;
   }
   const bool may_mix = is_among(&end, {ADD, ADD_N, SUB, MUL}) && end.activation() == Activation::NONE;
-  for (const Region& hidden : may_mix ? possible_states(tracer, next, kGruMixDepth) : std::vector<Region>()) {
+  for (const Region& hidden : may_mix ? possible_states(tracer, next, CO_CELL_GRU) : std::vector<Region>()) {
     const std::optional<Skeleton> gru = match_gru(tracer, next, hidden);
     if (std::optional<Cell> cell = gru ? try_reading(tracer, *gru, reason) : std::nullopt) return {std::move(*cell)};
   }

@@ -25,7 +25,7 @@ Tensor* stacked_bias(Builder& builder, const Cell& cell, const OfGate& of_gate) 
 
 Tensor* mask_matrix(Builder& builder, Tensor* mask) {
   const Shape shape = {mask->shape[0], mask->shape[1]};
-  const Op* op = mask->producer();
+  const Op* op = Region::whole(mask).op();
   if (op && (op->code == OpCode::EXPAND_DIMS || op->code == OpCode::RESHAPE) && same_shape(op->input(0)->shape, shape))
     return op->input(0);
   if (shape[0] >= 0 || shape[1] >= 0) return builder.reshape(mask, shape);

@@ -106,7 +106,6 @@ const KernelList kKernels = {
     {{GRU}, kFloat},
     {{AVERAGE_POOL_2D, MAX_POOL_2D}, kFloat | kInt8, 4, {one_quantization}},
     {{L2_POOL_2D, LOG_SOFTMAX}, kFloat},
-    {{L2_NORMALIZATION}, kFloat, 4, {no_activation}},
     {{SOFTMAX}, kFloat | kInt8},
 
     // Elementwise

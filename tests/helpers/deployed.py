@@ -61,7 +61,7 @@ def on_tflite_micro(model, samples):
 def within_onert_micro(model, samples):
     """onert-micro has no Python package: this checks its limits, and computes with our interpreter."""
     model = circleopt.load(model.to_bytes("circle"))
-    assert not counts(model).keys() & {"REVERSE_V2", "SQUEEZE", "SELECT", "TILE", "PADV2", "PRELU", "HARD_SWISH"}
+    assert not counts(model).keys() & {"REVERSE_V2", "SQUEEZE", "SELECT", "TILE", "PADV2", "PRELU", "L2_NORMALIZATION"}
     for op in model.operators:
         assert len(op.inputs) <= 6 and len(op.outputs) <= 5
         assert all(size >= 0 for tensor in op.outputs for size in tensor.shape)

@@ -10,6 +10,8 @@ import circleopt
 
 TYPES = {"float32": 55, "int8": 18, "int16": 9, "int32": 9, "bool": 3, "int64": 2, "uint8": 2, "raw int8": 2}
 ACTIVATIONS = ["NONE", "NONE", "RELU", "RELU6", "RELU_N1_TO_1"]
+# Ordinary values, and four kinds that find other faults: ties and halves, zeros, no positive value, and large ones.
+VALUES = [np.asarray] * 6 + [lambda x: np.round(2 * x) / 2, np.zeros_like, lambda x: -np.abs(x), lambda x: 40 * x]
 MAKERS = {}
 
 
@@ -30,6 +32,7 @@ class Draw:
         self.dtype = self.kind.split()[-1]
         self.is_quantized = self.kind in ("int8", "int16", "uint8")
         self.builder, self.sample, self.previous = circleopt.Builder(), [], None
+        self.values_of = self.pick(*VALUES)
 
     def int(self, low, high):
         return int(self.rng.integers(low, high + 1))
@@ -59,6 +62,8 @@ class Draw:
 
     def values(self, shape, dtype, quantization=None, positive=False):
         reals = self.rng.uniform(0.5, 3, shape) if positive else self.rng.uniform(-3, 3, shape)
+        if not positive and not quantization:
+            reals = self.values_of(reals)
         if quantization:
             return np.asarray(np.round(reals / quantization.scale[0] + quantization.zero_point[0])).astype(dtype)
         return np.asarray(reals > 0 if dtype == "bool" else reals if dtype == "float32" else np.ceil(3 * reals), dtype)
@@ -166,6 +171,8 @@ def binary(d, code):
     keeps_scale = code in ("MAXIMUM", "MINIMUM")
     other = d.narrowed(list(x.shape) if code == "PRELU" else shape) if d.flip(0.6) else list(x.shape)
     y = d.tensor(other, constant=0.4, positive="DIV" in code or "MOD" in code, like=x if keeps_scale else None)
+    if ("DIV" in code or "MOD" in code) and d.kind in ("float32", "int32") and d.flip():
+        y = d.op("NEG", y)
     if keeps_scale:
         return d.op(code, x, y, like=x)
     if "EQUAL" in code or code in ("LESS", "GREATER"):

@@ -70,6 +70,16 @@ Outcome rope(const Op& op, Rewriter& b) {
   return Outcome(b.op(ADD, {b.op(MUL, {x, op.input(2)}), b.op(MUL, {turned, op.input(1)})})).saying("builtins");
 }
 
+// onert-micro's own kernel has no epsilon, and gives NaN for a row of zeros.
+Outcome l2_normalization(const Op& op, Rewriter& b) {
+  Tensor* x = op.input(0);
+  if (x->type != TensorType::FLOAT32 || op.activation() != Activation::NONE) return skip();
+  Tensor* squares = b.op(SQUARE, {x});
+  Tensor* total = b.op(SUM, {squares, b.ints({std::ssize(x->shape) - 1})}, {{"keep_dims", true}});
+  Tensor* length = b.op(SQRT, {total});
+  return b.op(DIV, {x, b.op(MAXIMUM, {length, b.scalar(1e-6f)})});
+}
+
 Outcome clamp(const Op& op, Rewriter& b) {
   require_floats(op);
   return b.op(MINIMUM, {b.op(MAXIMUM, {op.input(0), b.scalar(op.code == RELU_0_TO_1 ? 0 : -1)}), b.scalar(1)});
@@ -248,6 +258,7 @@ std::vector<Rule> arithmetic_rules() {
       lowering_rule({INSTANCE_NORM}, instance_norm),
       lowering_rule({RMS_NORM}, rms_norm),
       lowering_rule({ROPE}, rope),
+      lowering_rule({L2_NORMALIZATION}, l2_normalization),
       lowering_rule({RELU_0_TO_1, RELU_N1_TO_1}, clamp),
       lowering_rule({HARD_SWISH}, hard_swish),
       lowering_rule({PRELU}, prelu),

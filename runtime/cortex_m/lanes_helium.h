@@ -57,6 +57,10 @@ CO_INLINE co_lanes co_lanes_requantize_once(co_lanes x, co_lanes mantissa, co_la
   return veorq_s32(magnitude, sign) - sign;
 }
 
+CO_INLINE co_lanes co_lanes_requantize_wide(co_lanes x, co_lanes mantissa, co_lanes shift) {
+  return vrshlq_s32(vqdmulhq_s32(x, mantissa), shift);
+}
+
 CO_INLINE co_lanes co_lanes_tanh(co_lanes x, int32_t shift) {
   const co_lanes position = vshrq_n_s32(vqshlq_r_s32(x, shift), 10);
   const co_lanes entry =

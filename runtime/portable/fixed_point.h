@@ -42,11 +42,14 @@ CO_INLINE int32_t co_requantize(int32_t value, int32_t mantissa, int32_t shift) 
   return co_rounding_shift_right(co_doubling_high_mul(value, mantissa), -shift);
 }
 
-/* Its form for the 64-bit sums of 16-bit kernels, which keeps 16 bits of the mantissa. */
+CO_INLINE int32_t co_reduced_mantissa(int32_t mantissa) {
+  return mantissa < 0x7fff0000 ? (mantissa + (1 << 15)) >> 16 : 0x7fff;
+}
+
+/* The form of co_requantize for the 64-bit sums of 16-bit kernels, which keeps 16 bits of the mantissa. */
 static inline int32_t co_requantize_wide(int64_t value, int32_t mantissa, int32_t shift) {
   const int64_t limit = (int64_t)1 << 47;
-  const int32_t reduced = mantissa < 0x7fff0000 ? (mantissa + (1 << 15)) >> 16 : 0x7fff;
-  const int64_t product = (value < -limit ? -limit : value > limit ? limit : value) * reduced;
+  const int64_t product = (value < -limit ? -limit : value > limit ? limit : value) * co_reduced_mantissa(mantissa);
   if (shift >= 15) return co_saturating_shift_left(co_saturate32(product), shift - 15);
   return co_saturate32((product + ((int64_t)1 << (14 - shift))) >> (15 - shift));
 }

@@ -74,6 +74,11 @@ CO_INLINE co_lanes co_lanes_requantize_once(co_lanes x, co_lanes mantissa, co_la
   return co_requantize_once(x, mantissa, shift);
 }
 
+/* As co_requantize_wide, for a negative shift and a mantissa whose low 16 bits are zero. */
+CO_INLINE co_lanes co_lanes_requantize_wide(co_lanes x, co_lanes mantissa, co_lanes shift) {
+  return (((int32_t)((int64_t)x * mantissa >> 31) >> (-1 - shift)) + 1) >> 1;
+}
+
 /* tanh in Q31, of x in Q(28 - shift). */
 CO_INLINE co_lanes co_lanes_tanh(co_lanes x, int32_t shift) {
   const int32_t position = CO_SATURATE(x >> (CO_TANH_MAX_SHIFT - shift), 22);

@@ -3,7 +3,7 @@
 #define CIRCLEOPT_LAYERS_S16_H
 
 #include "depthwise_int.h"
-#include "fixed_point.h"
+#include "lanes.h"
 #include "matvec_int.h"
 
 /* Which function of fixed_point.h rescales a sum. TFLite's choice depends on the operator and on its bias's type. */
@@ -16,6 +16,8 @@ typedef struct {
   int32_t depth;
   const int8_t* weights;
   const int64_t* bias;
+  const int32_t*
+      narrow_bias; /* In its place, where every sum with its bias fits 32 bits and every shift is negative. */
   const int32_t* mantissas;
   const int8_t* shifts;
   co_requantization requantization;
@@ -25,7 +27,7 @@ typedef struct {
   int32_t high;
 } co_s16_layer;
 
-CO_INLINE int16_t co_finish_s16(const co_s16_layer* layer, int32_t row, int64_t sum) {
+CO_INLINE int16_t co_finish_wide_sum(const co_s16_layer* layer, int32_t row, int64_t sum) {
   const int32_t mantissa = layer->mantissas[row], shift = layer->shifts[row];
   int32_t scaled;
   sum += layer->bias[row];
@@ -39,13 +41,40 @@ CO_INLINE int16_t co_finish_s16(const co_s16_layer* layer, int32_t row, int64_t 
   return (int16_t)(co_clamp(scaled, layer->low, layer->high) + layer->output_zero_point);
 }
 
+CO_INLINE void co_finish_narrow_sums(const co_s16_layer* layer, co_requantization requantization, int32_t first,
+                                     const int32_t* sums, int16_t* output) {
+  const int32_t outputs = layer->outputs, low = layer->low, high = layer->high;
+  const int32_t *const bias = layer->narrow_bias + first, *const mantissas = layer->mantissas + first;
+  const int8_t* const shifts = layer->shifts + first;
+  const co_lanes zero_point = co_lanes_of(layer->output_zero_point);
+  for (int32_t i = 0; i < outputs; i += CO_LANES) {
+    const co_lanes sum = co_lanes_load(sums + i) + co_lanes_load(bias + i);
+    const co_lanes mantissa = co_lanes_load(mantissas + i), shift = co_lanes_load_s8(shifts + i);
+    const co_lanes scaled = requantization == CO_REQUANTIZE_WIDE   ? co_lanes_requantize_wide(sum, mantissa, shift)
+                            : requantization == CO_REQUANTIZE_ONCE ? co_lanes_requantize_once(sum, mantissa, shift)
+                                                                   : co_lanes_requantize(sum, mantissa, shift);
+    co_lanes_store_s16(output + i, co_lanes_clamp(scaled, low, high) + zero_point, outputs - i);
+  }
+}
+
+/* Rescales the sums of one group, whose arrays start at `first`. */
+CO_OUTLINE void co_finish_s16(const co_s16_layer* layer, int32_t first, const int32_t* sums, int16_t* output) {
+  if (!layer->narrow_bias) {
+    for (int32_t i = 0; i < layer->outputs; ++i) output[i] = co_finish_wide_sum(layer, first + i, sums[i]);
+  } else if (layer->requantization == CO_REQUANTIZE_WIDE) { /* The usual case gets a loop of its own. */
+    co_finish_narrow_sums(layer, CO_REQUANTIZE_WIDE, first, sums, output);
+  } else {
+    co_finish_narrow_sums(layer, layer->requantization, first, sums, output);
+  }
+}
+
 static inline void co_vector_s16(const co_s16_layer* layer, int32_t group, const int16_t* x, int16_t* output,
                                  int32_t* sums) {
   const int32_t rows = co_padded(layer->outputs), first = group * rows, depth = layer->depth;
   const int8_t* const weights = layer->weights + first * co_padded(depth);
   if (!layer->splits) {
     co_matvec_s16(weights, rows, depth, x, NULL, sums, sums + rows);
-    for (int32_t i = 0; i < layer->outputs; ++i) output[i] = co_finish_s16(layer, first + i, sums[i]);
+    co_finish_s16(layer, first, sums, output);
     return;
   }
   int32_t* const high_sums = sums + rows;
@@ -55,7 +84,7 @@ static inline void co_vector_s16(const co_s16_layer* layer, int32_t group, const
   for (int32_t k = 0; k < depth; ++k) part[k] = (int16_t)(x[k] >> 8);
   co_matvec_s16(weights, rows, depth, part, NULL, high_sums, part + co_padded(depth));
   for (int32_t i = 0; i < layer->outputs; ++i)
-    output[i] = co_finish_s16(layer, first + i, (int64_t)high_sums[i] * 256 + sums[i]);
+    output[i] = co_finish_wide_sum(layer, first + i, (int64_t)high_sums[i] * 256 + sums[i]);
 }
 
 static inline void co_dense_s16(const co_s16_layer* layer, const int16_t* input, int16_t* output, int32_t rows,
@@ -80,7 +109,7 @@ static inline void co_depthwise_s16(const co_s16_layer* layer, const int16_t* im
       co_start_depthwise(&layer->window, image, 2, 0, layer->outputs, layer->weights, NULL, scratch);
   for (int32_t pixel = first; pixel < first + pixels; ++pixel, output += layer->outputs) {
     co_depthwise_pixel(&filter, pixel);
-    for (int32_t i = 0; i < layer->outputs; ++i) output[i] = co_finish_s16(layer, i, filter.sums[i]);
+    co_finish_s16(layer, 0, filter.sums, output);
   }
 }
 

@@ -45,7 +45,7 @@ def interpreted(model, sample):
 def cases():
     """The number format, the model, the sample and the right answer of each."""
     rng = np.random.default_rng(0)
-    for code, numbers in itertools.product(CODES, ["int8"] * 4 + ["int16", "int16", "hybrid", "float32"]):
+    for code, numbers in itertools.product(CODES, ["int8"] * 4 + ["int16"] * 3 + ["hybrid", "float32"]):
         yield numbers, *interpreted(*random_layer(rng, code, numbers))
     for depth in (18, 35, 50, 64, 131):  # each number of registers in Helium's last strip
         yield "int8", *dense_s8(rng, "FULLY_CONNECTED", depth)

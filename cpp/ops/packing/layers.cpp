@@ -175,25 +175,25 @@ class LayerPacker {
     return padded(terms);
   }
 
+  // Returns whether every shift is negative. With `keeps_16_bits`, the mantissas are as co_requantize_wide rounds them.
   template <class Layer>
-  void set_requantization(Layer& layer, const std::vector<float>& weight_scales) const {
+  bool set_requantization(Layer& layer, const std::vector<float>& weight_scales, bool keeps_16_bits = false) const {
     const double input_scale = affine_of(described(input_)).scale;
     const Affine output = affine_of(described(*op_.output()));
     std::vector<int32_t> mantissas;
     std::vector<int8_t> shifts;
     for (const float scale : weight_scales) {
       const Multiplier multiplier(input_scale * scale / output.scale);
-      mantissas.push_back(multiplier.mantissa);
+      mantissas.push_back(keeps_16_bits ? co_reduced_mantissa(multiplier.mantissa) << 16 : multiplier.mantissa);
       shifts.push_back(static_cast<int8_t>(multiplier.shift));
     }
     const Range<int32_t> range = activation_range(op_.activation(), described(*op_.output()));
-    if constexpr (std::is_same_v<Layer, co_s8_layer>)
-      CO_SET(set_, layer.scales_down, *std::max_element(shifts.begin(), shifts.end()) < 0);
     CO_SET(set_, layer.mantissas, padded(mantissas));
     CO_SET(set_, layer.shifts, padded(shifts));
     CO_SET(set_, layer.output_zero_point, output.zero_point);
     CO_SET(set_, layer.low, range.low - output.zero_point);
     CO_SET(set_, layer.high, range.high - output.zero_point);
+    return *std::max_element(shifts.begin(), shifts.end()) < 0;
   }
 
   void pack_s8(co_s8_layer& layer) {
@@ -211,7 +211,8 @@ class LayerPacker {
           static_cast<int32_t>(std::clamp(terms[row] - zero_point * row_sum(matrix.row(row)), -limit, limit)));
     CO_SET(set_, layer.bias, std::move(bias));
     CO_SET(set_, layer.input_zero_point, zero_point);
-    set_requantization(layer, weights.scales);
+    const bool scales_down = set_requantization(layer, weights.scales);
+    CO_SET(set_, layer.scales_down, scales_down);
     packed_.scratch_bytes = is_depthwise_ ? depthwise_bytes(1) : sum_bytes() + vector_bytes(is_dense_ ? 2 : 3);
   }
 
@@ -221,7 +222,6 @@ class LayerPacker {
     check(affine_of(described(input_)).zero_point == 0, "an INT16 input must have the zero point 0");
     const bool splits = !is_depthwise_ && largest_row_norm(matrix) * 32768 > INT32_MAX;
     set_int_weights(layer, matrix, splits ? 255 : 32768);
-    CO_SET(set_, layer.bias, integer_bias());
     CO_SET(set_, layer.splits, splits);
     if (is_dense_) {
       CO_SET(set_, layer.requantization, CO_NAMED(CO_REQUANTIZE_ONCE));
@@ -230,7 +230,14 @@ class LayerPacker {
     } else {
       CO_SET(set_, layer.requantization, CO_NAMED(CO_REQUANTIZE_WIDE));
     }
-    set_requantization(layer, weights.scales);
+    const bool scales_down = set_requantization(layer, weights.scales, layer.requantization == CO_REQUANTIZE_WIDE);
+    const std::vector<int64_t> bias = integer_bias();
+    const int64_t room = INT32_MAX - largest_row_norm(matrix) * 32768;
+    if (scales_down && std::all_of(bias.begin(), bias.end(), [&](int64_t term) { return std::abs(term) < room; })) {
+      CO_SET(set_, layer.narrow_bias, std::vector<int32_t>(bias.begin(), bias.end()));
+    } else {
+      CO_SET(set_, layer.bias, bias);
+    }
     const int64_t product_bytes = (splits ? 2 : 1) * (sum_bytes() + vector_bytes(2));
     packed_.scratch_bytes = is_depthwise_ ? depthwise_bytes(2) : product_bytes + (is_dense_ ? 0 : vector_bytes(2));
   }

@@ -85,7 +85,9 @@ class Session {
     return out;
   }
 
-  void add_rounding_noise(uint64_t seed) { interpreter_->add_rounding_noise(seed); }
+  void add_rounding_noise(uint64_t seed, bool sigmoid_from_tanh) {
+    interpreter_->add_rounding_noise(seed, sigmoid_from_tanh);
+  }
 
   void reset() {
     const py::gil_scoped_release unlocked;

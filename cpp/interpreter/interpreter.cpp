@@ -94,7 +94,7 @@ class Interpreter::Machine : public CountingRuntime {
     for (const auto& entry : plans_) clear_variables(*entry.second);
   }
 
-  void add_rounding_noise(uint64_t seed) { noise_.emplace(seed); }
+  void add_rounding_noise(uint64_t seed, bool sigmoid_from_tanh) { noise_.emplace(seed, sigmoid_from_tanh); }
 
  private:
   static void check_input_count(const Graph& graph, size_t given) {
@@ -222,7 +222,9 @@ const std::vector<const Value*>& Interpreter::run(const Graph& graph, const std:
 
 void Interpreter::reset() { machine_->reset(); }
 
-void Interpreter::add_rounding_noise(uint64_t seed) { machine_->add_rounding_noise(seed); }
+void Interpreter::add_rounding_noise(uint64_t seed, bool sigmoid_from_tanh) {
+  machine_->add_rounding_noise(seed, sigmoid_from_tanh);
+}
 
 std::vector<Array> evaluate(const Op& op) {
   check(op.callees.empty(), "an operator that calls a subgraph cannot be evaluated alone");

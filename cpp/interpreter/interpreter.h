@@ -29,7 +29,7 @@ class Interpreter {
   void reset();  // forgets variables and all other state
 
   // From now on, kernels make random errors of the size of their rounding. See rounding_noise.h.
-  void add_rounding_noise(uint64_t seed);
+  void add_rounding_noise(uint64_t seed, bool sigmoid_from_tanh);
 
  private:
   class Machine;

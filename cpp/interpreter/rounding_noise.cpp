@@ -169,7 +169,8 @@ void RoundingNoise::run(const OpDef& def, Call& call) {
 
   const bool is_recurrent = arithmetic == Arithmetic::kRecurrent;
   float relative = kRelativeError;
-  float absolute = arithmetic == Arithmetic::kApproximated ? kUlp : 0;
+  const bool is_from_tanh = sigmoid_from_tanh_ && call.op.code == OpCode::LOGISTIC;
+  float absolute = arithmetic == Arithmetic::kApproximated || is_from_tanh ? kUlp : 0;
   if (arithmetic == Arithmetic::kSummed || is_recurrent) {
     relative *= static_cast<float>(std::max(1.0, std::sqrt(term_count(call)) / 8));
     const size_t index = data_operand(call.op);

@@ -18,7 +18,8 @@ namespace circleopt {
 
 class RoundingNoise {
  public:
-  explicit RoundingNoise(uint64_t seed) : random_(seed) {}
+  // A runtime that computes the sigmoid as (1 + tanh(x / 2)) / 2 has the absolute error of tanh in it, even near 0.
+  RoundingNoise(uint64_t seed, bool sigmoid_from_tanh) : random_(seed), sigmoid_from_tanh_(sigmoid_from_tanh) {}
 
   void run(const OpDef& def, Call& call);
 
@@ -30,6 +31,7 @@ class RoundingNoise {
   void dither(Value& value, float steps);
 
   std::mt19937 random_;
+  bool sigmoid_from_tanh_;
 };
 
 }  // namespace circleopt

@@ -339,7 +339,7 @@ class Interpreter:
     def reset(self) -> None:
         """Forgets the state that the model keeps from call to call."""
 
-def add_rounding_noise(interpreter: Interpreter, seed: int, /) -> None: ...
+def add_rounding_noise(interpreter: Interpreter, seed: int, sigmoid_from_tanh: bool, /) -> None: ...
 
 # Building and rewriting
 

@@ -123,6 +123,14 @@ def test_verify_of_a_quantized_stream(cli, path, tmp_path):
     assert all(f"#define KWS_{macro} " in header for macro in ["INPUT0_SCALE", "OUTPUT0_ZERO_POINT", "FRAMES"])
 
 
+def test_verify_takes_nearly_closed_gates_and_an_unknown_batch(res, tmp_path):
+    samples = np.random.default_rng(0).normal(size=(8, 1, 5, 3)).astype("f") * 30
+    with pytest.warns(UserWarning, match="was set to 1"):
+        model = circleopt.load(res / "rnn/keras3_lstm_any_batch.tflite")
+        compiled = circleopt.compile(model, tmp_path, verify=True, samples=samples[:, 0])
+    assert compiled.report.comparison.samples == 8
+
+
 def test_verify_catches_wrong_code_and_writes_nothing(cli, path, tmp_path, monkeypatch):
     def generate_one_step_short(*arguments):
         generated = generate(*arguments)

@@ -115,7 +115,8 @@ def compare_each(reference: Subject, candidates: Sequence[Subject], settings: Se
     streams = [_samples_for(entry, entry is entries[0], reference, candidates, settings) for entry in entries]
     counts = [count for _, count in streams]
     total = None if None in counts else sum(count or 0 for count in counts)
-    probes = Probes(reference.model, settings.seed, settings.reset)
+    sigmoid_from_tanh = any(candidate.runtime.sigmoid_from_tanh for candidate in candidates)
+    probes = Probes(reference.model, settings.seed, settings.reset, sigmoid_from_tanh)
     with ExitStack() as runners, Progress("comparing", total) as bar:
         runner = runners.enter_context(reference.start())
         trials = [_Trial(reference, candidate, settings, runners) for candidate in candidates]

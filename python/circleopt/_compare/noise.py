@@ -22,7 +22,8 @@ _Call = tuple[list[Array], str | None]
 class Probes:
     """Is told of every sample that the model runs, and gives noisy outputs for the latest one."""
 
-    def __init__(self, model: Model, seed: int, reset: bool) -> None:
+    def __init__(self, model: Model, seed: int, reset: bool, sigmoid_from_tanh: bool = False) -> None:
+        self._sigmoid_from_tanh = sigmoid_from_tanh
         self._model = model
         self._seed = seed
         self._carries_state = not reset and keeps_state(model)
@@ -64,7 +65,8 @@ class Probes:
     def _runner(self, index: int) -> Runner:
         while index >= len(self._runners):
             runner = InterpreterRunner(self._model)
-            add_rounding_noise(runner.interpreter, (self._seed * MAXIMUM_PROBES + len(self._runners)) % 2**32)
+            seed = (self._seed * MAXIMUM_PROBES + len(self._runners)) % 2**32
+            add_rounding_noise(runner.interpreter, seed, self._sigmoid_from_tanh)
             self._runners.append(on_clips(self._model, runner))
             self._calls_made.append(0)
         return self._runners[index]

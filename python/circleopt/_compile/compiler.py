@@ -160,7 +160,7 @@ def compile(
     generated = generate(lowered, name, pipeline.options.get("optimize_for") != "speed")
     result = Compiled(lowered, generated, report, quantization)
     if verify:
-        _verify(model, result, generated, Settings(samples, tolerance, seed))
+        _verify(_with_input_shapes(model, pipeline), result, generated, Settings(samples, tolerance, seed))
     result.files = write_folder(Path(folder), generated.files)
     return result
 
@@ -197,6 +197,17 @@ def _default_batch(model: Model, asked: Pipeline) -> list[str]:
         "the first dimension of an input is unknown, and was set to 1; --input_shape sets another", stacklevel=3
     )
     return [_SINGLE_BATCH]
+
+
+def _with_input_shapes(original: Model, pipeline: Pipeline) -> Model:
+    """A copy whose inputs have the shapes that the code was made for, so that both take the same samples."""
+    shaped, reference = original.copy(), original.copy()
+    options = {name: value for name, value in pipeline.options.items() if name == "input_shape"}
+    Pipeline([name for name in pipeline.passes if name == _SINGLE_BATCH], 0, options).apply(shaped)
+    for tensor, fixed in zip(reference.inputs, shaped.inputs, strict=True):
+        if tensor.shape != fixed.shape:
+            tensor.shape = fixed.shape
+    return reference
 
 
 def _verify(original: Model, result: Compiled, generated: Generated, settings: Settings) -> None:

@@ -110,4 +110,7 @@ class HostRuntime(Runtime):
 
 def host_runtime(generated: Generated) -> HostRuntime:
     library = build_library(generated)
-    return HostRuntime("c", "the generated C", is_embedded=True, generated=generated, library=library)
+    has_gates = any(layer.kind in ("GRU", "LSTM", "RNN") for layer in generated.layers)
+    return HostRuntime(
+        "c", "the generated C", is_embedded=True, sigmoid_from_tanh=has_gates, generated=generated, library=library
+    )

@@ -41,6 +41,8 @@ class Runtime:
     """It runs subgraph 0 only, at the shapes that the file declares."""
     timeout: float = DEFAULT_TIMEOUT
     """The seconds after which one run counts as a hang."""
+    sigmoid_from_tanh: bool = False
+    """Its sigmoid is made of a tanh, so a result near 0 is right to an absolute error, not to a relative one."""
 
     def missing(self) -> str | None:
         """Why it cannot be used on this machine, with the remedy."""

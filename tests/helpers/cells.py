@@ -37,7 +37,7 @@ class Cell:
     candidate: str = "tanh"
     reset_after: bool = True
     weights: tuple[str, str] = ("float32", "float32")  # or float16, int8, int8_per_tensor, int8_dequantized
-    spelling: str = ""  # joined, lerp, clipped
+    spelling: str = ""  # joined, lerp, clipped; or learned, where a folded hidden state is not zeros
     fault: str = ""
 
     @cached_property
@@ -69,7 +69,9 @@ class Cell:
         return [b.op("ADD", *pair) for pair in zip(from_input, self._from_state(b, h), strict=True)]
 
     def _from_state(self, b, h):
-        folded = np.split(self._parameters[1][1], GATES[self.kind])
+        matrices, biases = self._parameters
+        constant = matrices[1].real @ np.linspace(-1, 2, self.units) * (self.spelling == "learned") + biases[1]
+        folded = np.split(constant.astype("f"), GATES[self.kind])
         parts = folded if h is None else self._matmul(b, h, 1)
         return [folded[0], *parts[1:]] if self.fault == "blind gate" else parts
 

@@ -82,6 +82,29 @@ def test_a_single_step_whose_state_was_folded_away(cell):
     fused_layers(Network((cell,), "unrolled", state="zeros", steps=1))
 
 
+@pytest.mark.parametrize("cell", [RNN, LSTM], ids=label)
+def test_a_learned_state_is_recovered_from_the_first_biases(cell):
+    network = Network((replace(cell, spelling="learned"),), "unrolled", state="zeros")
+    fused_layers(network)
+    (op,) = fuse(network.model()).model.operators
+    assert_same([op.inputs[5].numpy()], [np.float32([[-1, 0.5, 2]])], 1e-4)
+    # With a mask, the first step keeps zeros where it is masked, and so is no step on that state.
+    masked = replace(network, mask="repeat")
+    assert_keeps_values(masked.model(), fuse(masked.model()).model, masked.sample())
+
+
+@pytest.mark.parametrize(("code", "axis"), [*product(["PACK", "CONCATENATION"], [0, 1]), ("PACK", 2)])
+def test_steps_that_are_joined_again_are_the_sequence(code, axis):
+    network = Network((LSTM,), "unrolled")
+    model = network.model()
+    b, rows = model.main.builder(), model.outputs[0].producer.inputs
+    model.main.outputs = [b.concat(rows, axis) if code != "PACK" else b.op(code, *rows, values_count=3, axis=axis)]
+    model.main.remove_unused()
+    fused = fuse(model).model
+    assert counts(fused)["UNPACK"] == (axis == 2)
+    assert_keeps_values(model, fused, network.sample())
+
+
 @pytest.mark.parametrize("backward", [False, True])
 def test_nothing_is_left_of_unrolled_steps(backward):
     model = Network((LSTM,), "unrolled", backward=backward).model()

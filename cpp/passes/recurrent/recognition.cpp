@@ -87,9 +87,13 @@ Outcome restack(const Match& match, Rewriter& rewriter) {
   if (!steps || !is_sequence_of_layer(arrangement_of(steps->source, steps->time_axis))) return skip();
   const Shape& shape = op.output()->shape;
   const size_t axis = normalize_axis(op.int_option("axis"), shape.size());
-  if (axis + 1 == shape.size() || shape[axis] != std::ssize(op.inputs())) return skip();
+  // Time comes before all of a step's rows, or after all of them and before its columns.
+  const bool is_last_axis = axis + 1 == shape.size();
+  if (is_last_axis && op.code == PACK) return skip();
   const bool time_major = element_count(shape, 0, axis) == 1;
-  if (!time_major && element_count(shape, axis + 1, shape.size() - 1) != 1) return skip();
+  const bool batch_major =
+      is_last_axis || (shape[axis] == std::ssize(op.inputs()) && element_count(shape, axis + 1, shape.size() - 1) == 1);
+  if (!time_major && !batch_major) return skip();
   Tensor* sequence = arranged(rewriter, *steps, time_major ? 0 : 1);
   return Outcome(rewriter.reshape(sequence, shape)).saying("the layer's own sequence");
 }

@@ -5,7 +5,6 @@
 #include "recurrent/recognize/cell.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "ops/recurrent/layer.h"
 #include "recurrent/recognize/activation.h"
@@ -13,8 +12,6 @@
 
 namespace circleopt {
 namespace {
-
-constexpr size_t kGruCandidate = 2;
 
 // weights * source + bias.
 struct Linear {
@@ -216,7 +213,7 @@ class CellReader {
       const std::optional<Region> reset = factor_of_state(part.source);
       if (!reset) continue;
       reset_state = part.source;
-      cell_.gates[1] = gate(*reset, "the reset gate");
+      cell_.gates[kGruReset] = gate(*reset, "the reset gate");
     }
     require(reset_state.tensor || !has_state(), "its candidate has no reset gate");
     cell_.gates[kGruCandidate] = gate_of(std::move(parts), map.constant, reset_state, "the candidate");
@@ -233,7 +230,7 @@ class CellReader {
     AffineMap recurrent = tracer_.trace(other);
     require(reads_only_state(recurrent), "the reset gate does not multiply a matmul of the state alone");
     recurrent.multiply(gated.scale);
-    cell_.gates[1] = gate(reset, "the reset gate");
+    cell_.gates[kGruReset] = gate(reset, "the reset gate");
     Gate candidate = gate_of(matmuls(rest, "the candidate"), rest.constant, Region(), "the candidate");
     Linear part = matmuls(recurrent, "the candidate")[0];
     candidate.state_weights = std::move(part.weights);
@@ -245,7 +242,7 @@ class CellReader {
   void read_folded_reset(const AffineMap& rest, const Term& gated) {
     const Activated reset = *as_scaled_activation(tracer_, gated.source);
     const size_t units = gated.scale.size();
-    cell_.gates[1] = gate({reset.function, reset.with_gain(tracer_.trace(reset.argument))}, "the reset gate");
+    cell_.gates[kGruReset] = gate({reset.function, reset.with_gain(tracer_.trace(reset.argument))}, "the reset gate");
     const Floats constant = plus(times(gated.scale, Floats(units, reset.low)), rest.constant);
     Gate candidate = gate_of(matmuls(rest, "the candidate"), constant, Region(), "the candidate");
     candidate.state_bias = times(gated.scale, Floats(units, reset.range));
@@ -257,21 +254,6 @@ class CellReader {
   Cell cell_;
   std::optional<co_activation> gate_function_;
 };
-
-// `folded` is `bias + weights * state`, up to the rounding of a converter's float arithmetic. An empty state is zeros.
-bool folds_to(const Floats& folded, const Floats& bias, const Matrix& weights, const Floats& state) {
-  for (size_t row = 0; row < folded.size(); ++row) {
-    double sum = bias[row];
-    double magnitude = std::fabs(sum);
-    for (size_t k = 0; k < state.size(); ++k) {
-      const double term = double{weights.at(row, k)} * state[k];
-      sum += term;
-      magnitude += std::fabs(term);
-    }
-    if (!(std::fabs(sum - folded[row]) <= 1e-6 * std::max(magnitude, 1.0))) return false;
-  }
-  return true;
-}
 
 }  // namespace
 
@@ -305,30 +287,6 @@ std::vector<Region> possible_hidden_states(AffineTracer& tracer, const Skeleton&
       if (source.width == skeleton.next_hidden.width) found.push_back(std::move(source));
   }
   return found;
-}
-
-bool is_same_layer(const Cell& first, const Cell& next) {
-  co_recurrent_cell descriptor = first.descriptor;
-  const bool is_gru = descriptor.kind == CO_CELL_GRU;
-  // The hidden state of any other folded cell shows only in its biases, so it is recognized only if it is zeros.
-  Floats state = is_gru ? first.skeleton.folded_state : Floats();
-  if (all_are(state, 0)) state.clear();
-  // A reset gate that multiplied zeros is gone, wherever it was.
-  if (is_gru && !first.gates[1] && state.empty()) descriptor.reset_after = next.descriptor.reset_after;
-  if (!same_step(descriptor, next.descriptor) || (is_gru && !descriptor.reset_after && !state.empty())) return false;
-
-  for (size_t i = 0; i < next.gates.size(); ++i) {
-    if (!first.gates[i]) continue;
-    const Gate& a = *first.gates[i];
-    const Gate& b = *next.gates[i];
-    if (a.input_weights != b.input_weights || (a.state_weights && *a.state_weights != *b.state_weights)) return false;
-    const bool same_biases = is_gru && descriptor.reset_after && i == kGruCandidate
-                                 ? folds_to(a.input_bias, b.input_bias, *b.state_weights, {}) &&
-                                       folds_to(a.state_bias, b.state_bias, *b.state_weights, state)
-                                 : folds_to(a.bias(), b.bias(), *b.state_weights, state);
-    if (!same_biases) return false;
-  }
-  return true;
 }
 
 }  // namespace circleopt

@@ -20,6 +20,9 @@ struct Gate {
   Floats bias() const { return plus(input_bias, state_bias); }
 };
 
+constexpr size_t kGruReset = 1;  // positions among the gates
+constexpr size_t kGruCandidate = 2;
+
 struct Cell {
   co_recurrent_cell descriptor;  // forward, time-major and without a mask
   Skeleton skeleton = {};
@@ -37,8 +40,5 @@ Cell read_cell(AffineTracer& tracer, const Skeleton& skeleton);
 
 // What a matmul of the skeleton's last gate reads and could be its hidden state.
 std::vector<Region> possible_hidden_states(AffineTracer& tracer, const Skeleton& skeleton);
-
-// `next` computes what `first` does. If `first` is folded, it does so on the constant state.
-bool is_same_layer(const Cell& first, const Cell& next);
 
 }  // namespace circleopt

@@ -72,7 +72,7 @@ bool Chain::is_layer() {
   }
   if (cell_.is_complete()) return true;
   // Without its reset gate, a folded GRU is any gated unit.
-  if (descriptor.kind == CO_CELL_GRU && !cell_.gates[1]) return false;
+  if (descriptor.kind == CO_CELL_GRU && !cell_.gates[kGruReset]) return false;
   // What was folded away multiplied zeros, so any weights will do for it.
   if (!cell_.gates[1]) cell_.gates[1] = cell_.gates[0];
   const Matrix zeros = {.data = Bytes::adopt(Floats(1)),
@@ -86,7 +86,7 @@ bool Chain::is_layer() {
 }
 
 void Chain::extend(AffineTracer& tracer) {
-  for (std::optional<Cell> step;; step.reset()) {
+  for (std::optional<NextStep> step;; step.reset()) {
     poll_interrupt();
     Tensor* memory = nullptr;
     for (size_t i = latest_; i < results_.size(); ++i)
@@ -95,10 +95,13 @@ void Chain::extend(AffineTracer& tracer) {
     for (size_t i = latest_; i < results_.size() && !step; ++i)
       if (!results_[i].is_memory && results_[i].meaning.is_state)
         step = next_step(tracer, cell_, results_[i].tensor, memory);
-    if (!step || !add_step(*step)) return;
+    // The first step's SELECTs were read before its state was solved for.
+    const bool is_solved = step && !step->folded_hidden.empty() && cell_.skeleton.folded_hidden.empty();
+    if (!step || (is_solved && is_masked()) || !add_step(step->cell)) return;
     if (cell_.is_complete()) continue;
-    cell_.gates = step->gates;
-    cell_.descriptor = step->descriptor;
+    cell_.gates = step->cell.gates;
+    cell_.descriptor = step->cell.descriptor;
+    cell_.skeleton.folded_hidden = step->folded_hidden;
   }
 }
 
@@ -109,10 +112,9 @@ Meaning Chain::meaning_of(Tensor* otherwise, const Cell& step, bool is_memory) c
   const Region value = origin_of(Region::whole(otherwise));
   const bool is_zeroed = is_zero(otherwise);
   if (ends_.empty()) {
-    const bool is_folded_here = is_memory || skeleton.kind == CO_CELL_GRU;
+    const Floats& folded = is_memory ? skeleton.folded_memory : skeleton.folded_hidden;
     const bool is_state = state.tensor ? value == state || (is_zeroed && is_zero(state.tensor))
-                                       : has_constant_row(otherwise, skeleton.next_hidden,
-                                                          is_folded_here ? skeleton.folded_state : Floats());
+                                       : has_constant_row(otherwise, skeleton.next_hidden, folded);
     return {is_state, is_zeroed, is_zeroed};
   }
   for (size_t i = latest_; i < results_.size(); ++i)
@@ -226,10 +228,9 @@ Needs Chain::needs() const {
   return needs;
 }
 
-Tensor* Chain::initial(Builder& builder, const Region& state, bool may_be_folded) const {
+Tensor* Chain::initial(Builder& builder, const Region& state, const Floats& folded) const {
   if (state.tensor) return as_initial_state(builder, materialize(builder, state), batch());
-  const Floats& row = cell_.skeleton.folded_state;
-  return may_be_folded && !all_are(row, 0) ? builder.floats(row, {1, std::ssize(row)}) : nullptr;
+  return all_are(folded, 0) ? nullptr : builder.floats(folded, {1, std::ssize(folded)});
 }
 
 void Chain::replace(Rewriter& rewriter, const EmitLayer& emit) const {
@@ -239,8 +240,8 @@ void Chain::replace(Rewriter& rewriter, const EmitLayer& emit) const {
                       .needs = needs()};
   if (is_masked()) found.mask = regroup(rewriter, stack_steps(rewriter, masks_), {steps(), batch(), 1});
   const Skeleton& skeleton = cell_.skeleton;
-  found.initial_state = initial(rewriter, skeleton.hidden, skeleton.kind == CO_CELL_GRU);
-  if (skeleton.kind == CO_CELL_LSTM) found.initial_cell = initial(rewriter, skeleton.memory, true);
+  found.initial_state = initial(rewriter, skeleton.hidden, skeleton.folded_hidden);
+  if (skeleton.kind == CO_CELL_LSTM) found.initial_cell = initial(rewriter, skeleton.memory, skeleton.folded_memory);
   const LayerResults layer = emit(found);
 
   std::vector<Tensor*> rows;

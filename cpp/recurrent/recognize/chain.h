@@ -52,7 +52,7 @@ class Chain {
   Meaning meaning_of(Tensor* otherwise, const Cell& step, bool is_memory) const;
   void advance_to(const Op* op);
   std::vector<Result> needed_results() const;
-  Tensor* initial(Builder& builder, const Region& state, bool may_be_folded) const;
+  Tensor* initial(Builder& builder, const Region& state, const Floats& folded) const;
 
   Cell cell_;  // the first step, with the gates of a later one where its own were folded away
   std::vector<Region> inputs_, masks_;

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "recurrent/recognize/activation.h"
+#include "recurrent/recognize/same_layer.h"
 #include "support/decline.h"
 
 namespace circleopt {
@@ -167,7 +168,7 @@ std::vector<Cell> steps_ending_at(AffineTracer& tracer, const Op& end, std::stri
   return simple ? with_each_hidden_state(tracer, *simple, reason) : std::vector<Cell>();
 }
 
-std::optional<Cell> next_step(AffineTracer& tracer, const Cell& first, Tensor* hidden, Tensor* memory) {
+std::optional<NextStep> next_step(AffineTracer& tracer, const Cell& first, Tensor* hidden, Tensor* memory) {
   const co_cell_kind kind = first.descriptor.kind;
   for (const Op* end : possible_ends(memory ? memory : hidden, kind == CO_CELL_SIMPLE)) {
     const Region next = Region::whole(end->output());
@@ -183,7 +184,8 @@ std::optional<Cell> next_step(AffineTracer& tracer, const Cell& first, Tensor* h
     skeleton->hidden = Region::whole(hidden);
     std::string reason;
     std::optional<Cell> step = try_reading(tracer, *skeleton, reason);
-    if (step && is_same_layer(first, *step)) return step;
+    if (std::optional<Floats> folded = step ? match_steps(first, *step) : std::nullopt)
+      return NextStep{std::move(*step), std::move(*folded)};
   }
   return std::nullopt;
 }

@@ -12,8 +12,13 @@ namespace circleopt {
 // the state. If a gated cell's skeleton is there and its gates are wrong, `reason` says how.
 std::vector<Cell> steps_ending_at(AffineTracer& tracer, const Op& end, std::string& reason);
 
+struct NextStep {
+  Cell cell;
+  Floats folded_hidden;  // of the first step: see match_steps()
+};
+
 // The step of the same layer as `first` that goes on from these states. `memory` is null but for an LSTM.
-std::optional<Cell> next_step(AffineTracer& tracer, const Cell& first, Tensor* hidden, Tensor* memory);
+std::optional<NextStep> next_step(AffineTracer& tracer, const Cell& first, Tensor* hidden, Tensor* memory);
 
 // The operators that read `tensor` or a reshape of it.
 std::vector<Op*> consumers_of(const Tensor* tensor);

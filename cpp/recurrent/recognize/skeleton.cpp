@@ -35,8 +35,8 @@ bool is_gru_mix(const Polynomial& mix, size_t z, size_t n, Skeleton& gru) {
   gru.is_complemented = !mix.contains({n});
   // The state is `factor * coefficient`, whether it is a tensor or a constant.
   const bool is_folded = !gru.hidden.tensor;
-  if (is_folded) gru.folded_state = coefficient_of(mix, gru.is_complemented ? Monomial() : Monomial{z}, width);
-  const Floats& coefficient = is_folded ? gru.folded_state : one;
+  if (is_folded) gru.folded_hidden = coefficient_of(mix, gru.is_complemented ? Monomial() : Monomial{z}, width);
+  const Floats& coefficient = is_folded ? gru.folded_hidden : one;
   const Monomial h = is_folded ? Monomial() : Monomial{kState};
   const Monomial zh = is_folded ? Monomial{z} : Monomial{kState, z};
   if (gru.is_complemented)
@@ -68,14 +68,14 @@ bool is_lstm_mix(AffineTracer& tracer, const Region& output_gate, Skeleton& lstm
   const std::optional<Monomial> admitted = mix ? product_of_gates(*mix) : std::nullopt;
   if (!admitted || !all_are(mix->at(*admitted), 1) || mix->size() > 2) return false;
   lstm.gates = {factors[admitted->front()], Region(), factors[admitted->back()], output_gate};
-  if (!lstm.memory.tensor) lstm.folded_state.assign(output_gate.width, 0);
+  if (!lstm.memory.tensor) lstm.folded_memory.assign(output_gate.width, 0);
   for (const auto& [kept, coefficient] : *mix) {
     if (kept == *admitted) continue;
     const bool is_forget_term =
         lstm.memory.tensor ? kept.size() == 2 && kept[0] == kState && all_are(coefficient, 1) : kept.size() == 1;
     if (!is_forget_term || kept.back() == kState) return false;
     lstm.gates[1] = factors[kept.back()];
-    if (!lstm.memory.tensor) lstm.folded_state = coefficient;
+    if (!lstm.memory.tensor) lstm.folded_memory = coefficient;
   }
   return lstm.gates[1].tensor || !lstm.memory.tensor;
 }
@@ -93,6 +93,10 @@ std::optional<Skeleton> match_simple(AffineTracer& tracer, const Region& next_hi
   // Products of values are what gated cells are made of.
   for (const Term& term : tracer.trace(next_hidden).terms)
     if (tracer.as_product(term.source)) return std::nullopt;
+  // Nor is a tensor that is put together from several an activation.
+  if (const Op* op = next_hidden.op();
+      op && (op->code == OpCode::CONCATENATION || op->code == OpCode::DYNAMIC_UPDATE_SLICE))
+    return std::nullopt;
   return Skeleton{.kind = CO_CELL_SIMPLE, .next_hidden = next_hidden, .gates = {next_hidden}};
 }
 

@@ -23,7 +23,9 @@ struct Skeleton {
   // After their activations: the candidate of a simple cell; z and n of a GRU; i, f, g and o of an LSTM, in which i
   // and g may be exchanged.
   std::vector<Region> gates = {};
-  Floats folded_state = {};      // the constant that a folded GRU has for `hidden`, or a folded LSTM for `memory`
+  // The constants in place of the states of a folded step. Empty is zeros, or for `hidden` not known yet.
+  Floats folded_hidden = {};
+  Floats folded_memory = {};
   bool is_complemented = false;  // a GRU's z weighs the candidate, and 1 - z the state
   Region activated_memory = {};  // what an LSTM's output gate multiplies
   float cell_clip = 0;

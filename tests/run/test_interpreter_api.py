@@ -161,3 +161,13 @@ def test_a_limit_must_be_sane(value):
 def test_bad_settings(arguments):
     with pytest.raises(Error):
         Interpreter(chain(), **arguments)
+
+
+def test_operators_follow_a_shape_that_the_data_decides():
+    model = circleopt.Model()
+    builder = model.main.builder()
+    places = builder.op("WHERE", builder.input("mask", [4], "bool"))
+    model.main.outputs = [builder.op("MUL", places, places)]
+    interpreter = circleopt.Interpreter(model)
+    for mask in ([1, 0, 1, 0], [0, 1, 0, 1], [1, 1, 1, 1], [0, 0, 0, 0], [0, 0, 1, 1]):
+        np.testing.assert_array_equal(interpreter.run([np.array(mask, bool)])[0], np.argwhere(mask) ** 2)

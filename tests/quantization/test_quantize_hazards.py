@@ -112,6 +112,11 @@ def test_a_signal_too_small_for_a_fixed_scale():
     assert quantized_well(model, samples_for(model, 4, [1e-3]), "int8") == ["TANH"]
 
 
+def test_a_probability_that_is_always_small():
+    model = build(lambda op, x: op("LOGISTIC", op("SUB", x, 11.0)), x=[1, 8])
+    assert quantized_well(model, samples_for(model, 4), "int8") == ["LOGISTIC"]
+
+
 @both_types
 @pytest.mark.parametrize(
     "index",

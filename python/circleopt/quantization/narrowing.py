@@ -1,6 +1,7 @@
 """The part of each tensor's range that its consumers can tell apart. Steps spent on the rest would be wasted."""
 
 import math
+from collections.abc import Container
 
 from .._core import Operator, Tensor
 from .calibration import Statistics
@@ -15,11 +16,13 @@ _CLAMPS = {
     "HARD_SWISH": Range(-3.25, math.inf),
 }
 # Past this, e^-x is less than half a step of a result in [0, 1].
-_SATURATION = {"int8": math.log(2**9), "int16": math.log(2**16)}
+_SATURATION = {"int8": math.log(2**9), "int16": math.log(2**16), "float32": math.log(2**40)}
 
 
-def needed_ranges(operators: list[Operator], statistics: Statistics, dtype: str) -> dict[Tensor, Range]:
-    """For the operands and results of `operators`, which are in the order in which they run."""
+def needed_ranges(
+    operators: list[Operator], floats: Container[Operator], statistics: Statistics, dtype: str
+) -> dict[Tensor, Range]:
+    """For the operands and results of `operators`, which are in the order in which they run. `floats` stay in float."""
     wanted: dict[tuple[Operator, int], Range] = {}
     needed: dict[Tensor, Range] = {}
 
@@ -32,7 +35,7 @@ def needed_ranges(operators: list[Operator], statistics: Statistics, dtype: str)
         for tensor in real_results(op):
             settle(tensor)
         for index, _ in real_operands(op):
-            wanted[op, index] = _wanted(op, index, needed, statistics, dtype)
+            wanted[op, index] = _wanted(op, index, needed, statistics, "float32" if op in floats else dtype)
     for op in operators:
         for _, tensor in real_operands(op):
             if tensor not in needed:

@@ -33,6 +33,8 @@ _PASSES = (
     "transform_sqrt_div_to_rsqrt_mul",
 )
 _STREAM_OPTIONS = ("frames", "time_axis")
+# Who quantizes weights alone wants a smaller file, and unrolled steps can outweigh the weights.
+_UNROLL_LIMIT_FOR_SMALL_FILES = "30"
 
 
 class Preparation:
@@ -104,8 +106,11 @@ class Preparation:
         # NPU compilers take no loops, and a loop that is no recurrent layer passes its values in float.
         unrolls = self._request.is_integer and self._settings.get("optimize_for") != "memory"
         passes = ["unroll_while", "lower_tensor_list"] if unrolls else []
+        settings = dict(self._settings)
+        if not self._request.is_integer and self.target == "tflite":
+            settings.setdefault("unroll_limit", _UNROLL_LIMIT_FOR_SMALL_FILES)
         result = model.copy()
-        report = Pipeline(passes, 0, self._settings, self.target).apply(result, keeps_layers=keeps_layers)
+        report = Pipeline(passes, 0, settings, self.target).apply(result, keeps_layers=keeps_layers)
         self._note(report)
         if not keeps_layers and any(op.code == "WHILE" for op in result.operators):
             self.notes += map(str, report.declined_loops)

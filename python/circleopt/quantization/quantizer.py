@@ -102,7 +102,9 @@ def quantize_with_report(
     if job.feed and request.is_integer:
         check_signal(prepared.model, quantized, job.feed, report)
     if verify:
-        targets = [prepared.target, *["tflite"] * (request.pipeline.target is None)]
+        targets = [prepared.target]
+        if request.pipeline.target is None:  # TFLite Micro runs no model of several signatures
+            targets = [*targets * (len(all_entries(quantized)) == 1), "tflite"]
         verify_quantized(prepared.reference, quantized, targets, job.feed, report, runtime, tolerance, timeout)
     return Quantized(quantized, report)
 

@@ -216,7 +216,8 @@ class Scales:
             return 0.0
         encodings = [self.of_operand(op, tensor) for tensor in operands]
         scales = [encoding.scale for encoding in encodings]
-        if self._dtype == "int8" and op.code in ("ADD", "MUL", "SUB"):
+        # A target's lowering may write a RELU as an ADD.
+        if self._dtype == "int8" and (op.code in ("ADD", "MUL", "SUB") or op.code.startswith("RELU")):
             peaks = [encoding.range.peak for encoding in encodings]
             return (math.prod(peaks) if op.code == "MUL" else sum(peaks)) / _MAXIMUM_INT8_RESULT_STEPS
         if op.code == "MUL":

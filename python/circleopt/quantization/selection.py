@@ -7,7 +7,7 @@ from .._core import Error, Model, Operator, Tensor, suggestion
 from .._support.wording import quoted
 from .calibration import Statistics
 from .cells import has_cell_state
-from .encoding import ZERO, Range
+from .encoding import ZERO
 from .flow import variable_of
 from .layers import is_real_constant
 from .narrowing import needed_ranges
@@ -64,7 +64,6 @@ class Selection:
         self._dtype = dtype
         self._integer_inputs = integer_inputs
         self._operators = [op for op in model.operators if real_operands(op) or real_results(op)]
-        self.needed: dict[Tensor, Range] = needed_ranges(self._operators, statistics, dtype)
         self.exact = exact_tensors(self._operators, statistics, sources, dtype)
         """The tensors that must not be rounded, each with the operator that needs that."""
         self.floats: dict[Operator, str] = {}
@@ -73,6 +72,7 @@ class Selection:
             reason = "it was asked for" if is_kept(op, kept) else missing_form(op, dtype)
             if reason := reason or self._unfit_operands(op) or self._unfit_kernel(op) or self._exactness(op):
                 self.floats[op] = reason
+        self.needed = needed_ranges(self._operators, self.floats, statistics, dtype)
         reason = "its values span too wide a range for what is computed from them, as a mask's do"
         self.leave_in_float(dict.fromkeys(coarse_operators(self._operators, self.needed, dtype), reason))
 

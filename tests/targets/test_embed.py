@@ -104,10 +104,16 @@ def test_the_operators_of_a_loop_are_registered(cli, tmp_path):
     assert f"MicroMutableOpResolver<{len(set(methods))}>" in (tmp_path / "new/folder/model.h").read_text()
 
 
+def test_an_unknown_batch_becomes_one(tmp_path):
+    net = Network(5, batch=-1)
+    header, _ = circleopt.embed(net.build(net.op("SOFTMAX", net.x)), tmp_path)
+    assert "float [1, 5, 3]" in header.read_text()
+
+
 @pytest.mark.parametrize(
     ("path", "words", "message"),
     [
-        ("rnn/keras3_any_batch.tflite", [], "First run circleopt optimize -O1 --target tflite-micro"),
+        ("rnn/keras3_any_length.tflite", [], "First run circleopt optimize -O1 --target tflite-micro"),
         ("stored/fused.circle", [], "GRU is an operator of Circle only"),
         ("stored/int8.tflite", ["--name", "../model"], "the name must be a letter followed by"),
     ],

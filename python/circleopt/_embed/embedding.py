@@ -13,6 +13,7 @@ from .._core import Error, Model, Tensor
 from .._model.entries import find_entry, require_model
 from .._model.streaming import Streaming, get_streaming
 from .._optimize.memory import footprint
+from .._optimize.optimizer import optimize
 from .._support.wording import quoted, quoted_path
 from .resolver import resolver_methods
 
@@ -30,10 +31,11 @@ def embed(model: Model, folder: str | os.PathLike[str], name: str = "model") -> 
     """Writes NAME.h and NAME.cc into `folder` for a TFLite Micro project, and returns their paths.
 
     They hold the model as an aligned array, a resolver with just its operators, the size of its arena, and the scales
-    of its inputs and outputs. For a streaming model they also keep its states from call to call.
+    of its inputs and outputs. For a streaming model they also keep its states from call to call. An unknown
+    batch size becomes 1.
     """
     check_name(name)
-    _require_runnable(require_model(model))
+    model = as_embedded(require_model(model))
     # Saving puts the weights inside the FlatBuffer, aligned. TFLite Micro reads no others.
     sources = _Sources(model.to_bytes("tflite"), name)
     files = {Path(folder) / f"{name}.h": sources.header(), Path(folder) / f"{name}.cc": sources.source()}
@@ -51,12 +53,16 @@ def arena_bytes(estimate: int) -> int:
     return math.ceil((estimate * _ARENA_MARGIN + _ARENA_SLACK_BYTES) / _ALIGNMENT) * _ALIGNMENT
 
 
-def _require_runnable(model: Model) -> None:
+def as_embedded(model: Model) -> Model:
+    """The model with a batch of 1 where that is unknown, as TFLite Micro takes it. Any other obstacle is an Error."""
+    if any(-1 in tensor.shape[:1] for tensor in model.inputs):
+        model = optimize(model, ["dynamic_batch_to_single_batch"]).model
     if obstacles := _core.obstacles(model, _TARGET):
         raise Error(
             f"TFLite Micro cannot run this model as it is: {'; '.join(obstacles)}. "
             f"First run circleopt optimize -O1 --target {_TARGET}"
         )
+    return model
 
 
 def _c_type(tensor: Tensor) -> str:

@@ -10,7 +10,7 @@ examples:
 from argparse import Namespace
 
 from .._core import load, printable
-from .._embed.embedding import arena_bytes, embed
+from .._embed.embedding import arena_bytes, as_embedded, embed
 from .._optimize.memory import footprint
 from .parser import Parser
 from .terminal import print_json, print_lines
@@ -25,7 +25,7 @@ def add_arguments(parser: Parser) -> None:
 
 
 def run(args: Namespace) -> int:
-    model = load(args.model)
+    model = as_embedded(load(args.model))
     paths = embed(model, args.folder, args.name)
     size = footprint(model)
     arena = arena_bytes(size.arena_bytes)

@@ -117,6 +117,14 @@ def test_a_layer_is_kept_in_float_by_its_kind():
     assert layer_snr(layer, quantized, [layer.sample()], on_litert) > 100
 
 
+def test_a_layer_that_is_unrolled_first_has_no_16_bit_operator(res):
+    model = circleopt.load(res / "rnn/keras3_lstm.tflite")
+    samples = samples_for(model, 8)
+    quantized = circleopt.quantize(model, samples, passes="unroll_while")
+    assert {tensor.type for op in quantized.operators[:-1] for tensor in op.outputs} == {"INT8"}
+    assert snr(model, quantized, samples, Micro) > 25
+
+
 def test_the_shape_flags(res):
     model = circleopt.load(res / "rnn/keras3_any_length.tflite")
     shape = [1, 6, model.inputs[0].shape[2]]

@@ -1,6 +1,7 @@
 """Quantize the float model IN to TFLite's integer specification, and write it to OUT.
 
-A recurrent layer gets a 16-bit state. Every operator that stays in float is listed, with the reason.
+A recurrent layer computes in 16 bits; with --unroll_while it is unrolled first, and computes in the activations' type.
+Every operator that stays in float is listed, with the reason.
 
 examples:
   circleopt quantize --samples clips/ kws.tflite kws_int8.tflite
@@ -31,6 +32,7 @@ _FLAGS_OF_OPTIMIZE = (
     "stream",
     "time_axis",
     "unroll_limit",
+    "unroll_while",
 )
 
 

@@ -56,8 +56,9 @@ class Preparation:
         first = {name: value for name, value in asked.options.items() if name not in self._settings}
         streams = "stream" in asked.passes
         stream_options = {name: first.pop(name) for name in _STREAM_OPTIONS if streams and name in first}
-        if first or set(asked.passes) - {"stream"}:
-            self._note(Pipeline(set(asked.passes) - {"stream"}, 0, first).apply(self.reference))
+        self._unrolls_first = "unroll_while" in asked.passes
+        if (passes := [name for name in asked.passes if name not in ("stream", "unroll_while")]) or first:
+            self._note(Pipeline(passes, 0, first).apply(self.reference))
 
         model = self.reference.copy()
         self.target = asked.target or "tflite-micro"
@@ -69,8 +70,10 @@ class Preparation:
         expose_layers(model, self.target)
         if request.is_integer:
             respell_for_integers(model)
-        self.model = self._fit_to_target(model, keeps_layers=request.activations != "float32")
-        """Its recurrent layers are single operators, unless only weights are quantized and then widened."""
+        self.model = self._fit_to_target(
+            model, keeps_layers=request.activations != "float32" and not self._unrolls_first
+        )
+        """Its recurrent layers are single operators, unless they are to be quantized as plain operators."""
         for graph in self.model.subgraphs:
             graph.remove_unused()
 
@@ -105,7 +108,7 @@ class Preparation:
     def _legalized(self, model: Model, keeps_layers: bool) -> Model:
         # NPU compilers take no loops, and a loop that is no recurrent layer passes its values in float.
         unrolls = self._request.is_integer and self._settings.get("optimize_for") != "memory"
-        passes = ["unroll_while", "lower_tensor_list"] if unrolls else []
+        passes = ["unroll_while", "lower_tensor_list"] if unrolls or self._unrolls_first else []
         settings = dict(self._settings)
         if not self._request.is_integer and self.target == "tflite":
             settings.setdefault("unroll_limit", _UNROLL_LIMIT_FOR_SMALL_FILES)

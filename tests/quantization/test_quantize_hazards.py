@@ -202,7 +202,9 @@ def dense():
 )
 def test_verify_names_the_runtimes(quantize_files, flags, runtimes):
     pytest.importorskip("tflite_micro")
-    assert f"verified   on {runtimes}: " in quantize_files(*dense(), "--verify", *flags).out
+    verdict = quantize_files(*dense(), "--verify", *flags).out.splitlines()[-1]
+    assert verdict.startswith(f"verified   on {runtimes}: ")
+    assert verdict.endswith("over 8 samples")
 
 
 def test_verify_fails_on_a_lost_signal(quantize_files):

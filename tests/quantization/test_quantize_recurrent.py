@@ -125,6 +125,22 @@ def test_a_layer_that_is_unrolled_first_has_no_16_bit_operator(res):
     assert snr(model, quantized, samples, Micro) > 25
 
 
+def test_a_layer_that_is_too_long_to_unroll_names_the_flag_that_helps():
+    layer = Layer(steps=50)
+    with pytest.raises(circleopt.TargetError, match="--optimize_for memory"):
+        circleopt.quantize(layer.model(), [layer.sample()], target="tflite-micro", options={"unroll_limit": 100})
+
+
+def test_a_gru_whose_weights_are_computed_is_lowered_first():
+    model = circleopt.Model()
+    builder = model.main.builder()
+    x, recurrent_weights = builder.input("x", [3, 1, 2]), builder.input("u", [12, 4])
+    operands = [x, normal(12, 2), normal(12), recurrent_weights, normal(12), np.zeros((1, 4), "f")]
+    model.main.outputs = [builder.op("GRU", *operands)]
+    samples = samples_for(model, 8, [1, 0.3])
+    assert circleopt.compare(model, quantize_with_report(model, samples).model, samples).outputs[0].snr_db > 20
+
+
 def test_the_shape_flags(res):
     model = circleopt.load(res / "rnn/keras3_any_length.tflite")
     shape = [1, 6, model.inputs[0].shape[2]]

@@ -68,7 +68,12 @@ void lower_layers(Legalizer& legalizer) {
   const auto is_illegal_gru = [&](const Op& op) { return op.code == GRU && !legalizer.target.runs(op); };
   if (!legalizer.ops_where(is_illegal_gru).empty())
     legalizer.run_rules(legalizer.target.has_kernel(GRU) ? gru_chain_rules : gru_unchain_rules);
-  if (legalizer.target.can.recurrent_layer) return;
+  if (legalizer.target.can.recurrent_layer) {  // a GRU whose weights are computed cannot become one
+    const Pass lowering = {.name = kLoweringName,
+                           .rules = [&] { return layer_lowering_rules(legalizer.target.layer_forms); }};
+    if (!legalizer.target.layer_forms.empty()) legalizer.run(lowering, is_illegal_gru);
+    return;
+  }
   if (legalizer.ops_where([&](const Op& op) { return is_layer(op) || is_illegal_gru(op); }).empty()) return;
   if (!legalizer.context.requested_target) return lower_layers_as_asked(legalizer);
   if (!legalizer.target.has_kernel(VAR_HANDLE)) run_on_kept_state(legalizer, move_state_out_rule(), is_layer);

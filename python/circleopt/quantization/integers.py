@@ -31,8 +31,10 @@ def quantize_activations(model: Model, feed: Feed, request: Request, target: str
     ports.check(statistics, selection)
     while True:
         integers = selection.integers
-        scales = Scales(integers, statistics, selection.needed, dtype, ports.states, has_int16_kernels(target))
-        planner = Planner(integers, statistics, scales, StateScales(integers, statistics, sources), dtype)
+        states = StateScales(integers, statistics, sources)
+        others = [op for op in integers if states.of(op) is None]
+        scales = Scales(others, statistics, selection.needed, dtype, ports.states, has_int16_kernels(target))
+        planner = Planner(integers, statistics, scales, states, dtype)
         ports.add_to(planner, selection)
         planner.add_operators()
         quantized, refusals = apply_plan(model, planner.plan, target)

@@ -1,6 +1,6 @@
 """The passes around quantization. Before it, each recurrent layer becomes one operator; after it, that is lowered."""
 
-from .._core import Model, TargetError, expose_layers, respell_for_integers
+from .._core import Model, TargetError, expose_layers, has_arena, respell_for_integers
 from .._optimize.pipeline import Pipeline
 from .._optimize.report import Report
 from .operators import RULES, real_results
@@ -108,6 +108,8 @@ class Preparation:
     def _legalized(self, model: Model, keeps_layers: bool) -> Model:
         # NPU compilers take no loops, and a loop that is no recurrent layer passes its values in float.
         unrolls = self._request.is_integer and self._settings.get("optimize_for") != "memory"
+        # A microcontroller's target unrolls layers by itself, and then advises a loop where they are too long.
+        unrolls &= keeps_layers or not has_arena(self.target)
         passes = ["unroll_while", "lower_tensor_list"] if unrolls or self._unrolls_first else []
         settings = dict(self._settings)
         if not self._request.is_integer and self.target == "tflite":

@@ -11,6 +11,7 @@ from .._core import Error, Model, Tensor, share_equal_data
 from .._model.entries import all_entries, require_model
 from .._model.streaming import get_streaming
 from .._optimize.memory import Budget, build_within
+from .._run.interpreter import Interpreter
 from .checking import check_signal, verify_quantized
 from .feeding import CalibrationSamples, Feed, State, find_links
 from .integers import quantize_activations
@@ -102,6 +103,8 @@ def quantize_with_report(
     if job.feed and request.is_integer:
         check_signal(prepared.model, quantized, job.feed, report)
     if verify:
+        if job.feed and not job.feed.first_samples:  # weights alone need no calibration
+            job.feed.run(Interpreter(prepared.model), lambda *_: None, "reading the samples")
         targets = [prepared.target]
         if request.pipeline.target is None:  # TFLite Micro runs no model of several signatures
             targets = [*targets * (len(all_entries(quantized)) == 1), "tflite"]

@@ -18,6 +18,7 @@ from .operators import RECURRENT, Kind, kind_of, real_operands, real_results
 
 # For values that the samples lacked. It costs one bit of sixteen.
 _HEADROOM = 2
+_CUTS = ("RESHAPE", "SLICE", "SPLIT_V", "STRIDED_SLICE", "UNPACK")
 _LEAST_RANGE = 2.0**-4  # the kernels' finest scale is 2^-19
 
 
@@ -48,6 +49,11 @@ class StateScales:
             for result, operand in STATES.items():
                 if op.code == RECURRENT and result < len(op.outputs):
                     self._add(op, result, op.inputs[operand])
+        # A part of several packed states would otherwise be rounded to the range of the largest.
+        for op in operators:
+            route = self._routes.get(op.inputs[0]) if op.code in _CUTS and op.inputs[0] else None
+            if route and op not in self._routes:
+                self._routes.update(dict.fromkeys([op, *op.outputs], route))
 
     def of(self, member: Tensor | Operator) -> Encoding | None:
         """That of a final state, or of a tensor or an operator that carries one from call to call."""

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import circleopt
-from helpers.deployed import assert_close, counts, on_litert, on_tflite_micro, within_onert_micro
+from helpers.deployed import RUNTIMES, assert_close, counts, on_litert, on_tflite_micro, within_onert_micro
 from helpers.recurrent_layer import ACTIVATIONS, Layer
 
 SWEEP = int(os.environ.get("CIRCLEOPT_SWEEP", 40))
@@ -145,3 +145,11 @@ def test_a_large_batch_projects_its_input_in_the_loop():
     model = lowered(layer, "tflite")
     assert "FULLY_CONNECTED" not in [op.code for op in model.main.operators]
     assert_computes(layer, model, on_litert)
+
+
+@pytest.mark.parametrize("target", ["tflite", "tflite-micro", "onert-micro"])
+def test_nan_under_the_mask_reaches_no_result(target):
+    layer = Layer("LSTM", mask="repeat")
+    x, mask = layer.sample()
+    padded = np.where(mask[..., None], x, np.float32("nan"))
+    assert_close(RUNTIMES[target](lowered(layer, target), [[padded, mask]]), [layer.expected([x, mask])])

@@ -187,7 +187,7 @@ def test_o1_is_safe_and_settled(name, target):
     if target in RUNTIMES:
         assert_close(RUNTIMES[target](first.model, samples), answers)
     else:
-        grus = [op for op in first.model.operators if op.code == "GRU"]
+        grus = [op for op in circleopt.load(once).operators if op.code == "GRU"]
         assert grus and all(op.inputs[0].shape[1] == 1 and not op.options["return_sequences"] for op in grus)
         assert_close(on_litert(first.model, samples), answers)
 

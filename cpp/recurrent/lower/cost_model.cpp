@@ -147,7 +147,6 @@ Schedule fastest_schedule(const RecurrentLayer& layer, int64_t max_written_steps
 }
 
 bool beats_unrolled_original(const RecurrentLayer& layer, Schedule schedule) {
-  if (schedule.steps_per_iteration == 0) return true;
   const CostModel model(layer, kFastMissPerByte);
   return model.loop(schedule) < model.unrolled_by_converter();
 }

@@ -19,7 +19,7 @@ namespace circleopt {
 // `must_loop`, it is not the unrolled one.
 Schedule fastest_schedule(const RecurrentLayer& layer, int64_t max_written_steps, bool must_loop = false);
 
-// Whether the schedule is faster than the steps as a converter unrolls them, even on a processor that favours those.
+// Whether a loop is faster than the steps as a converter unrolls them, even on a processor that favours those.
 bool beats_unrolled_original(const RecurrentLayer& layer, Schedule schedule);
 
 // Blocks that keep a scan linear, for a number of iterations that may be unknown. See ScanLoop.

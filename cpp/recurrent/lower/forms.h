@@ -10,6 +10,10 @@
 
 namespace circleopt {
 
+// How a model spells a layer before it is recognized. kShortSteps are unrolled as we do it: they share one projection
+// of the input, and have no more operators than ours.
+enum class Spelling { kLoop, kUnrolled, kShortSteps, kSingleStep, kOperator };
+
 struct LayerResults {
   Tensor* sequence = nullptr;  // each may be null where the layer's own output is unused
   Tensor* final_state = nullptr;
@@ -25,8 +29,8 @@ struct LayerForm {
   // Why the layer cannot take this form, or nothing.
   std::string (*why_not)(const RecurrentLayer&, const Context&);
   LayerResults (*emit)(Builder&, const RecurrentLayer&, const Context&);
-  // Whether it may be slower than a layer that the model has unrolled already. Null: never.
-  bool (*loses_to_unrolled)(const RecurrentLayer&, const Context&) = nullptr;
+  // Why it may be no better than the steps that the model has unrolled already, or nothing. Null: it always is.
+  std::string (*why_no_better)(const RecurrentLayer&, Spelling, const Context&) = nullptr;
 };
 
 extern const LayerForm kCircleGruForm;    // Circle's GRU, where ONE's kernels compute it or a chain of it rightly
@@ -47,9 +51,6 @@ LayerResults as_tflite_operator(Builder& builder, const RecurrentLayer& layer);
 
 // The flags that help where unrolling would make `operators`, which is more than --unroll_limit: "use ...".
 std::string past_unroll_limit(int64_t operators, const Context& context);
-
-// How a model spells a layer before it is recognized.
-enum class Spelling { kLoop, kUnrolled, kSingleStep, kOperator };
 
 // Why the target would run the layer no better than the model has it now, or nothing. -O1 then keeps the original.
 std::string why_no_gain(const RecurrentLayer& layer, Spelling spelling, const Context& context);

@@ -89,9 +89,8 @@ std::string why_no_gain(const RecurrentLayer& layer, Spelling spelling, const Co
   if (!form) return forms.back()->why_not(layer, context);
   if (form == &kTfliteLayerForm) return "the target runs TFLite's operator as it is";
   if (spelling == Spelling::kSingleStep && !form->is_fused) return "a single step would be written out as it is now";
-  if (spelling == Spelling::kUnrolled && form->loses_to_unrolled && form->loses_to_unrolled(layer, context))
-    return "it is unrolled already, and a loop may be slower; --optimize_for memory gives one all the same";
-  return "";
+  const bool is_unrolled = spelling == Spelling::kUnrolled || spelling == Spelling::kShortSteps;
+  return is_unrolled && form->why_no_better ? form->why_no_better(layer, spelling, context) : "";
 }
 
 }  // namespace circleopt

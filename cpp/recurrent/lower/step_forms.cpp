@@ -30,8 +30,15 @@ std::string why_not_unrolled(const RecurrentLayer& layer, const Context& context
               context.options[kUnrollLimit], "; ", past_unroll_limit(operators, context));
 }
 
+// Whether the target's SELECT_V2 broadcasts a mask along rows. The driver removes the trial.
+bool selects_rows(Builder& builder, const RecurrentLayer& layer, const Target& target) {
+  Tensor* mask = builder.op(OpCode::EXPAND_DIMS, {layer.mask, builder.int_scalar(2)});
+  return target.runs(*builder.op_like(*layer.input, OpCode::SELECT_V2, {mask, layer.input, layer.input})->producer());
+}
+
 LayerResults unrolled_steps(Builder& builder, const RecurrentLayer& layer, const Context& context) {
-  return emit_in_needed_order(builder, layer, {.projects_first = !saves_memory(context)});
+  const bool blends_masks = layer.mask && !selects_rows(builder, layer, context.target());
+  return emit_in_needed_order(builder, layer, {.projects_first = !saves_memory(context), .blends_masks = blends_masks});
 }
 
 std::string why_not_compact(const RecurrentLayer& layer, const Context& context) {
@@ -72,17 +79,25 @@ LayerResults fastest_steps(Builder& builder, const RecurrentLayer& layer, const 
   return emit_in_needed_order(builder, layer, schedule_for_litert(layer, context));
 }
 
-bool fastest_loses_to_unrolled(const RecurrentLayer& layer, const Context& context) {
-  return !beats_unrolled_original(layer, schedule_for_litert(layer, context));
+std::string why_unrolled_is_no_better(const RecurrentLayer&, Spelling spelling, const Context&) {
+  return spelling == Spelling::kShortSteps ? "its steps would be written out as they are now" : "";
+}
+
+std::string why_fastest_is_no_better(const RecurrentLayer& layer, Spelling spelling, const Context& context) {
+  const Schedule schedule = schedule_for_litert(layer, context);
+  if (schedule.steps_per_iteration == 0) return why_unrolled_is_no_better(layer, spelling, context);
+  if (beats_unrolled_original(layer, schedule)) return "";
+  return "it is unrolled already, and a loop may be slower; --optimize_for memory gives one all the same";
 }
 
 }  // namespace
 
-const LayerForm kUnrolledSteps = {.why_not = why_not_unrolled, .emit = unrolled_steps};
+const LayerForm kUnrolledSteps = {
+    .why_not = why_not_unrolled, .emit = unrolled_steps, .why_no_better = why_unrolled_is_no_better};
 const LayerForm kLoopForMemory = {.why_not = why_not_compact, .emit = compact_loop};
 const LayerForm kFastestSteps = {.why_not = [](const RecurrentLayer&, const Context&) { return std::string(); },
                                  .emit = fastest_steps,
-                                 .loses_to_unrolled = fastest_loses_to_unrolled};
+                                 .why_no_better = why_fastest_is_no_better};
 
 std::string past_unroll_limit(int64_t operators, const Context& context) {
   const bool may_loop = context.target().has_kernel(OpCode::DYNAMIC_UPDATE_SLICE) && !context.is_named(*kUnrollWhile) &&

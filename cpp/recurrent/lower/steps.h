@@ -22,7 +22,8 @@ struct Schedule {
   // The input's matmul is done for all steps at once, which is faster and takes memory for its whole result.
   // Otherwise an iteration must be one step.
   bool projects_first = true;
-  // A mask is applied by arithmetic, since XNNPACK has no SELECT_V2 and would hand every step back to LiteRT.
+  // A mask is applied by arithmetic, since XNNPACK has no SELECT_V2 and would hand every step back to LiteRT, and
+  // onert-micro's does not broadcast.
   bool blends_masks = false;
   FloatStyle style = {};
   // The sequence comes out with its last step first.

@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "analysis/effects.h"
+#include "recurrent/lower/step.h"
 #include "recurrent/recognize/flat_step.h"
 #include "recurrent/recognize/sequence.h"
 #include "support/limits.h"
@@ -186,6 +187,25 @@ bool Chain::is_backward() const {
   return first.tensor == last.tensor && first.rows > last.rows;
 }
 
+// The last step stands for all, since the first may be partly folded away.
+Spelling Chain::spelling() const {
+  if (steps() == 1) return Spelling::kSingleStep;
+  co_recurrent_cell descriptor = cell_.descriptor;
+  if (is_masked()) descriptor.mask = CO_MASK_REPEAT;
+  const Op* op = ends_[steps() - 2]->producer();
+  for (int64_t allowed = StepEmitter::operator_count(descriptor); op != ends_.back()->producer(); --allowed) {
+    op = op->next();
+    if (!op || allowed == 0 || !is_dependent_.contains(op)) return Spelling::kUnrolled;
+    const auto is_own_projection = [&](const Tensor* input) {
+      const Op* source = input ? input->producer() : nullptr;
+      return source && !is_dependent_.contains(source) && input->type == TensorType::FLOAT32 && input->has_one_use() &&
+             source->code != OpCode::SPLIT && source->code != OpCode::SLICE;
+    };
+    if (std::ranges::any_of(op->inputs(), is_own_projection)) return Spelling::kUnrolled;
+  }
+  return Spelling::kShortSteps;
+}
+
 bool Chain::is_only_for_its_shape() const {
   const auto reads_shape = [](const Use& use) {
     return use.op->code == OpCode::ZEROS_LIKE || use.op->code == OpCode::SHAPE;
@@ -234,10 +254,7 @@ Tensor* Chain::initial(Builder& builder, const Region& state, const Floats& fold
 }
 
 void Chain::replace(Rewriter& rewriter, const EmitLayer& emit) const {
-  FoundLayer found = {.cell = cell_,
-                      .spelling = steps() == 1 ? Spelling::kSingleStep : Spelling::kUnrolled,
-                      .input = stack_steps(rewriter, inputs_),
-                      .needs = needs()};
+  FoundLayer found = {.cell = cell_, .spelling = spelling(), .input = stack_steps(rewriter, inputs_), .needs = needs()};
   if (is_masked()) found.mask = regroup(rewriter, stack_steps(rewriter, masks_), {steps(), batch(), 1});
   const Skeleton& skeleton = cell_.skeleton;
   found.initial_state = initial(rewriter, skeleton.hidden, skeleton.folded_hidden);

@@ -46,6 +46,7 @@ class Chain {
 
   explicit Chain(Cell first);
   bool is_layer();
+  Spelling spelling() const;
   void extend(AffineTracer& tracer);
   bool add_step(const Cell& step);
   std::vector<Result> masked_results(const Cell& step, Tensor*& mask) const;

@@ -22,6 +22,12 @@ using enum BuiltinOperator;
 bool is_layer(const Op& op) { return op.is_custom(kRecurrentLayerCode); }
 bool is_tensor_list(const Op& op) { return is_flex(op) && op.custom_code.starts_with("FlexTensorList"); }
 
+bool is_masked_gru(const Op& op) {
+  if (!is_recurrent_layer(op)) return false;
+  const RecurrentLayer layer = RecurrentLayer::of(op);
+  return layer.mask && layer.cell.kind == CO_CELL_GRU;
+}
+
 bool has_one_iteration(const Op& op) {
   if (op.code != WHILE || !op.is_checked) return false;
   try {
@@ -77,7 +83,13 @@ void lower_layers(Legalizer& legalizer) {
   if (legalizer.ops_where([&](const Op& op) { return is_layer(op) || is_illegal_gru(op); }).empty()) return;
   if (!legalizer.context.requested_target) return lower_layers_as_asked(legalizer);
   if (!legalizer.target.has_kernel(VAR_HANDLE)) run_on_kept_state(legalizer, move_state_out_rule(), is_layer);
-  legalizer.run_rules([&] { return layer_lowering_rules(legalizer.target.layer_forms); });
+  const auto lower = [&] { legalizer.run_rules([&] { return layer_lowering_rules(legalizer.target.layer_forms); }); };
+  const bool has_masked_gru = !legalizer.ops_where(is_masked_gru).empty();
+  lower();
+  // Circle's GRU takes no mask, but each step between the masks can be one.
+  if (has_masked_gru && legalizer.target.has_kernel(GRU) && legalizer.context.is_in_level(*kFuseRecurrent) &&
+      legalizer.run(*kFuseRecurrent))
+    lower();
   if (!legalizer.ops_where(is_layer).empty()) refuse_only(legalizer, is_layer);
 }
 

@@ -106,11 +106,19 @@ void drop_stale_metadata(Model& model, Context& context) {
   }
 }
 
+bool has_recurrent_layer(const Model& model) {
+  for (const Graph* graph : model.graphs())
+    for (const Op* op = graph->first(); op; op = op->next())
+      if (op->is_custom(kRecurrentLayerCode)) return true;
+  return false;
+}
+
 bool needs_export(const Model& model, Dialect dialect, bool& needs_lowering) {
+  needs_lowering = has_recurrent_layer(model);
   bool needed = !stale_metadata(model).empty();
   for (const Graph* graph : model.graphs()) {
     for (const Op* op = graph->first(); op; op = op->next()) {
-      needs_lowering |= !holds(dialect, op->code) || op->is_custom(kRecurrentLayerCode);
+      needs_lowering |= !holds(dialect, op->code);
       needed |= op->version == 0;
     }
   }
@@ -141,6 +149,8 @@ std::vector<Bytes> export_model(const Model& model, Dialect dialect, Report& rep
   Context context;
   if (needs_lowering) {
     context.requested_target = &default_target(dialect);
+    // A layer's forms begin and end with RESHAPEs, which meet those around it.
+    if (has_recurrent_layer(model)) context.named = {"remove_redundant_reshape", "remove_unnecessary_reshape"};
     optimize(*copy, context);
   } else {
     assign_versions(*copy);

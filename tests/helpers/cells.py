@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+import circleopt
 from helpers.loops import add_while, model_with_inputs
 from helpers.recurrent_layer import GATES, random_weights
 
@@ -37,7 +38,8 @@ class Cell:
     candidate: str = "tanh"
     reset_after: bool = True
     weights: tuple[str, str] = ("float32", "float32")  # or float16, int8, int8_per_tensor, int8_dequantized
-    spelling: str = ""  # joined, lerp, clipped; or learned, where a folded hidden state is not zeros
+    # joined, batch_matmul, dropout, lerp, complement, clipped; or learned, where a folded state is not zeros
+    spelling: str = ""
     fault: str = ""
 
     @cached_property
@@ -50,6 +52,12 @@ class Cell:
 
     def _matmul(self, b, x, side):
         matrices, biases = self._parameters
+        if self.spelling == "batch_matmul":
+            quantization = circleopt.Quantization(matrices[side].scales, axis=1)
+            weights = b.constant(matrices[side].stored.T.copy(), np.int8, quantization)
+            return b.split(b.op("ADD", b.op("BATCH_MATMUL", x, weights), biases[side]), 1, GATES[self.kind])
+        if self.spelling == "dropout":
+            x = b.op("MUL", x, b.op("BROADCAST_TO", 1.0, b.op("SHAPE", x, out_type="INT32")))
         weights = matrices[side].constant(b)
         if self.weights[side] in ("float16", "int8_dequantized"):
             weights = b.op("DEQUANTIZE", weights)
@@ -95,6 +103,8 @@ class Cell:
         n = activate(b, self.candidate, total)
         if self.spelling == "lerp" and h is not None:
             return [lerp(b, n, h, z)]
+        if self.spelling == "complement":
+            return [b.op("ADD", h, b.op("MUL", z, b.op("SUB", n, h)))]
         new = b.op("MUL", b.op("SUB", 0.99 if self.fault == "leak" else 1.0, z), n)
         return [new if h is None else b.op("ADD", b.op("MUL", z, h), new)]
 

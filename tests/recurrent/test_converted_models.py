@@ -9,6 +9,7 @@ import circleopt
 from helpers import deployed
 from helpers.deployed import counts
 from helpers.oracle import assert_same, run_litert
+from helpers.recurrent_layer import CODE
 
 FOLDER = Path(__file__).resolve().parents[2] / "res/rnn"
 FACTS = {path.stem: json.loads(path.read_text()) for path in sorted(FOLDER.glob("*.json"))}
@@ -37,6 +38,25 @@ def assert_as_recorded(model, name, reset=False):
 @pytest.mark.parametrize("name", FACTS)
 def test_the_original_runs(name):
     assert_as_recorded(load(name), name)
+
+
+@pytest.mark.parametrize("path", sorted(FOLDER.with_name("cells").glob("*.tflite")), ids=lambda path: path.stem)
+def test_every_layer_of_the_rarer_kinds_is_recognized(path):
+    facts, model = json.loads(path.with_suffix(".json").read_text()), circleopt.load(path)
+    assert [layer["kind"] for layer in circleopt.inspect(model, try_commands=False).recurrent_layers] == facts["kinds"]
+    fused = circleopt.optimize(model, ["fuse_recurrent"]).model
+    assert counts(fused)[CODE] == len(facts["kinds"]) and not {"WHILE", "FULLY_CONNECTED"} & set(counts(fused))
+    for inputs, outputs in zip(*deployed.recorded(path), strict=True):
+        assert_same(circleopt.Interpreter(fused).run(inputs), outputs, facts["tolerance"])
+
+
+@pytest.mark.parametrize("name", FACTS)
+def test_fuse_recurrent(name):
+    model = circleopt.optimize(load(name), ["fuse_recurrent"]).model
+    assert (counts(model)[CODE], counts(model)["WHILE"]) == (FACTS[name]["layers"] + FACTS[name]["other_loops"], 0)
+    interpreter = circleopt.Interpreter(model)
+    for inputs, outputs in recorded(name):
+        assert_same(interpreter.run(inputs), outputs, FACTS[name]["tolerance"])
 
 
 @pytest.mark.parametrize("name", of_kind("gru", "gru_flat"))

@@ -137,6 +137,31 @@ def test_weights_keep_their_type(weights, cell, form):
     assert list(layer["weights"].values()) == [dtype.split("_")[0].upper() for dtype in weights]
 
 
+@pytest.mark.parametrize(
+    "cell",
+    [
+        Cell("GRU", weights=("int8", "int8_per_tensor"), spelling="complement"),
+        Cell(weights=("int8_per_tensor", "int8_per_tensor"), spelling="batch_matmul"),
+        Cell(weights=("int8", "int8"), spelling="dropout"),
+    ],
+    ids=label,
+)
+def test_int8_weights_stay_int8_in_other_spellings(cell):
+    (layer,) = fused_layers(Network((cell,)), 0.03)
+    assert layer["weights"] == {"input": "INT8", "recurrent": "INT8"}
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_single_step_takes_the_state_that_lies_beside_its_cell_state(order):
+    model = model_with_inputs((1, 3), (1, 3, 2))
+    b, (x, packed) = model.main.builder(), model.inputs
+    h, c = b.op_n("UNPACK", packed, outputs=2, num=2, axis=2)
+    x, h = (b.op("ABS", x), h)[::order]
+    model.main.outputs = LSTM.step(b, x, [h, c])
+    layer = next(op for op in fuse(model).model.operators if op.code == CODE)
+    assert layer.inputs[5].producer.code == "UNPACK"
+
+
 def test_weights_that_the_model_dequantizes_do_not_make_it_hybrid():
     cell = Cell(units=48, weights=("float32", "int8_dequantized"))
     (layer,) = fused_layers(Network((cell,)))
@@ -167,9 +192,10 @@ OTHER_MIXES = [
 
 @pytest.mark.parametrize(("cell", "reason"), NEAR_MISSES + OTHER_MIXES, ids=label)
 def test_a_near_miss_in_a_loop_is_declined(cell, reason):
-    result = fuse(Network((cell,)).model())
+    model = circleopt.load(Network((cell,)).model().to_bytes("tflite"))
+    result = fuse(model)
     (event,) = result.report.declined_loops
-    assert reason in event.message and not result.report.changed
+    assert reason in event.message and result.model.to_bytes() == model.to_bytes()
 
 
 @pytest.mark.parametrize(("cell", "reason"), NEAR_MISSES + [(cell, None) for cell, _ in OTHER_MIXES], ids=label)

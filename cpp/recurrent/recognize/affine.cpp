@@ -120,8 +120,9 @@ AffineMap AffineTracer::trace(const Region& value) {
 
 std::optional<Floats> AffineTracer::constant_row(Tensor* operand, const Region& result) {
   if (same_rows(*operand, *result.tensor) && is_state(origin_of(result.on(operand)))) return std::nullopt;
-  const Op* fill = operand->producer();
-  if (fill && fill->code == FILL && fill->is_checked) operand = fill->input(1);
+  // Keras leaves a dropout mask of ones in the step, in the shape of the batch.
+  const Op* fill = Region::whole(operand).op();
+  if (fill && (fill->code == FILL || fill->code == BROADCAST_TO)) operand = fill->input(fill->code == FILL ? 1 : 0);
   const std::optional<Matrix>& matrix = constants_.matrix(operand);
   if (!matrix || (matrix->columns != 1 && matrix->columns < result.begin + result.width)) return std::nullopt;
   Floats row(result.width);

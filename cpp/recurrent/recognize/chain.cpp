@@ -66,10 +66,9 @@ bool Chain::is_layer() {
   if (descriptor.kind == CO_CELL_SIMPLE) {
     // Else it is any dense layer of two inputs.
     const Tensor* state = cell_.skeleton.hidden.tensor;
-    const bool is_handed_in =
-        state && (state->is_input() || (state->producer() && state->producer()->code == OpCode::READ_VARIABLE));
     const co_activation function = descriptor.candidate_activation;
-    return is_handed_in && is_handed_out(ends_[0]) && (function == CO_ACT_TANH || function == CO_ACT_RELU);
+    return state && is_handed_in(state) && is_handed_out(ends_[0]) &&
+           (function == CO_ACT_TANH || function == CO_ACT_RELU);
   }
   if (cell_.is_complete()) return true;
   // Without its reset gate, a folded GRU is any gated unit.

@@ -4,6 +4,7 @@
 #include "recurrent/recognize/flat_step.h"
 
 #include <algorithm>
+#include <array>
 
 #include "recurrent/recognize/activation.h"
 #include "recurrent/recognize/same_layer.h"
@@ -83,11 +84,27 @@ std::optional<Cell> try_reading(AffineTracer& tracer, const Skeleton& skeleton, 
   }
 }
 
+const Tensor* cut_from(const Tensor* tensor) {
+  while (is_reshape(tensor->producer()) || is_among(tensor->producer(), {SLICE, STRIDED_SLICE, UNPACK, GATHER}))
+    tensor = tensor->producer()->input(0);
+  return tensor;
+}
+
+// Where a single step's input is as wide as its state, either reading gives the right values. Quantization needs the
+// true one. The signs of a state, strongest first: it is cut from the same tensor as the cell state, it is handed in,
+// it has the cell state's shape, and it is no part of a sequence.
+std::array<bool, 4> likeness_to_a_state(const Region& region, const Region& memory) {
+  const Tensor* source = cut_from(region.tensor);
+  return {memory.tensor && source == cut_from(memory.tensor), is_handed_in(source),
+          memory.tensor && region.tensor->shape == memory.tensor->shape, region.rows.empty()};
+}
+
 // For a cell whose hidden state reaches only matmuls.
 std::vector<Cell> with_each_hidden_state(AffineTracer& tracer, Skeleton skeleton, std::string& reason) {
   std::vector<Region> states = possible_hidden_states(tracer, skeleton);
-  // The input is the likelier to be cut from a sequence.
-  std::stable_partition(states.begin(), states.end(), [](const Region& state) { return state.rows.empty(); });
+  std::stable_sort(states.begin(), states.end(), [&](const Region& a, const Region& b) {
+    return likeness_to_a_state(a, skeleton.memory) > likeness_to_a_state(b, skeleton.memory);
+  });
   states.emplace_back();
   std::vector<Cell> cells;
   for (const Region& state : states) {
@@ -134,6 +151,10 @@ std::vector<Op*> consumers_of(const Tensor* tensor) {
     }
   }
   return consumers;
+}
+
+bool is_handed_in(const Tensor* tensor) {
+  return tensor->is_input() || (tensor->producer() && tensor->producer()->code == READ_VARIABLE);
 }
 
 bool is_handed_out(const Tensor* tensor) {

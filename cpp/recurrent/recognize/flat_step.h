@@ -23,7 +23,8 @@ std::optional<NextStep> next_step(AffineTracer& tracer, const Cell& first, Tenso
 // The operators that read `tensor` or a reshape of it.
 std::vector<Op*> consumers_of(const Tensor* tensor);
 
-// It leaves its graph, as a result or through a variable.
+// It enters or leaves its graph, as an input or a result, or through a variable.
+bool is_handed_in(const Tensor* tensor);
 bool is_handed_out(const Tensor* tensor);
 
 }  // namespace circleopt

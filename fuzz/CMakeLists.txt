@@ -8,6 +8,10 @@ set(CMAKE_BUILD_TYPE Sanitized)
 # function cost much compile time, and misfire between Python's shared objects.
 add_compile_options(${SANITIZE_LEVEL} -gline-tables-only -D_GLIBCXX_ASSERTIONS
                     -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize=vptr,function -fno-sanitize-recover=all)
+# Without inlining, every small function would pay for these hints to the fuzzer, which help only in a long run.
+if(SANITIZE_LEVEL STREQUAL -O0)
+  add_compile_options(-fno-sanitize-coverage=trace-cmp,stack-depth,indirect-calls)
+endif()
 # In place of -O3, which takes minutes with the sanitizers. The kernels' coverage would tell a fuzzer little.
 set(CIRCLEOPT_KERNEL_OPTIONS -fno-sanitize=fuzzer-no-link CACHE STRING "")
 set(CIRCLEOPT_BINDING_OPTIONS -fno-sanitize=fuzzer-no-link CACHE STRING "")  # no fuzzer links them

@@ -334,7 +334,7 @@ def test_a_wrong_option_is_named(options, cause):
         load_delegate(circleopt.delegate_path(), options)
 
 
-@pytest.mark.skipif("asan" in os.environ.get("LD_PRELOAD", ""), reason="the sanitizers multiply its size")
+@pytest.mark.skipif("asan" in os.environ.get("LD_PRELOAD", ""), reason="not applicable: sanitizers enlarge it")
 def test_the_library_is_small_and_links_neither_python_nor_litert():
     path = circleopt.delegate_path()
     assert Path(path).stat().st_size < 500_000

@@ -307,6 +307,11 @@ void Lowering::copy_rescaled(Operand to, const View& to_view, const Tensor& to_l
                     quantized(real, {1, affine_of(result).zero_point}, range_of(to.type)), ";")});
 }
 
+void Lowering::hurry() {
+  if (!program_.steps.empty() && program_.steps.back().layer + 1 == program_.layers.size())
+    program_.steps.back().is_eager = true;
+}
+
 void Lowering::fill(Operand to, const std::string& value) {
   const std::string clear = value == "0" ? text("memset($0, 0, # * sizeof(", c_type(to.type), "));") : "";
   add({.space = {to.count}, .accesses = {to.rows(1)}, .code = text("@0 = ", value, ";"), .run_code = clear});
@@ -327,7 +332,7 @@ void Lowering::add_output(const Tensor* tensor) {
   } else {
     const Operand port = new_buffer({Kind::kOutput, name, value.type, value.count});
     copy(port, value);
-    if (port.count > 0) program_.steps.back().is_eager = true;
+    hurry();
     value = port;
   }
   program_.outputs.push_back({value.buffer, tensor});
@@ -369,6 +374,7 @@ void Lowering::assign_variable(const Op& handle, Operand value) {
 
 void Lowering::assign_variable(const Tensor& variable, Operand value) {
   operand(&variable);
+  check(variable_tensors_.contains(&variable), "its state ", quote(variable.name), " is also an input or a result");
   states_[variable_tensors_.at(&variable)].latest = value;
   bind(&variable, value);
 }
@@ -380,7 +386,9 @@ void Lowering::initialize_variables(const Graph& initializer) {
           "its subgraph does more than assign constants to variables");
     const Op* handle = op->input(0)->producer();
     check(handle && handle->code == OpCode::VAR_HANDLE, "it is not known which variable its subgraph assigns");
-    variable_of(*handle).initial = op->input(1);
+    Variable& variable = variable_of(*handle);
+    check(!variable.value, "it initializes a variable that is in use already");
+    variable.initial = op->input(1);
   }
 }
 
@@ -399,7 +407,7 @@ void Lowering::store_states() {
   }
   for (const State& state : states_) {
     copy(state.stored, state.latest);
-    if (state.stored.count > 0) program_.steps.back().is_eager = true;
+    hurry();
   }
 }
 

@@ -78,6 +78,7 @@ class Lowering {
   // As `copy`, from the scale of one tensor to that of another.
   void copy_rescaled(Operand to, const View& to_view, const Tensor& to_like, Operand from, const Tensor& from_like);
   void fill(Operand to, const std::string& value);
+  void hurry();  // the latest step of the layer at hand runs as soon as it can
 
   Layer& layer() { return program_.layers.back(); }  // the operator at hand
 

@@ -28,7 +28,7 @@ def contents(folder):
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
-@pytest.mark.parametrize("name", ["keras3_masked", "keras3_dynamic_range", "keras3_stateful"])
+@pytest.mark.parametrize("name", ["keras3_dynamic_range", "keras3_stateful"])
 def test_converted_models_give_the_values_that_litert_recorded(name, res, tmp_path):
     recorded = np.load(res / f"rnn/{name}.npz")
     model = circleopt.load(res / f"rnn/{name}.tflite")

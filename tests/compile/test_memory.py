@@ -72,6 +72,14 @@ def test_views_and_operators_in_place_need_no_arena(tmp_path):
     assert (result.buffers, result.arena_bytes) == ([], 16)
 
 
+def test_the_steps_of_an_unrolled_loop_are_put_in_place_one_by_one(tmp_path):
+    b = circleopt.Builder()
+    steps = [b.input("x", [1, 8])]
+    for _ in range(50):
+        steps.append(b.op("SIN", steps[-1]))
+    assert circleopt.compile(b.build([b.op("PACK", *steps, axis=1)]), tmp_path).arena_bytes <= 2 * 32
+
+
 def test_dead_tensors_give_their_place_to_later_ones(tmp_path):
     net = Network(1, channels=100)
     y = net.x

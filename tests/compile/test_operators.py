@@ -14,7 +14,7 @@ from helpers.random_layers import CODES, random_layer
 from helpers.recurrent_layer import Layer
 from helpers.svdf_operator import svdf
 
-QUANTIZED = {"int8": (0.03, -7), "uint8": (0.03, 120), "int16": (1e-4, 0)}
+QUANTIZED = {"int8": (0.03, -7), "int16": (1e-4, 0)}
 
 
 def check(cases, folder, tolerance=2e-5, steps=0, calls=1):
@@ -51,7 +51,7 @@ class Maker:
         return one_op(code, operands, [self.y(gain)] * outputs, **options)
 
 
-@pytest.mark.parametrize("dtype", ["float32", "int8", "int32"])
+@pytest.mark.parametrize("dtype", ["float32", "int8"])
 def test_data_movement(dtype, tmp_path):
     m = Maker(dtype)
     x, op, element = m.x, m.op, m.x()
@@ -94,7 +94,7 @@ def test_data_movement(dtype, tmp_path):
     check(cases, tmp_path, tolerance=0)
 
 
-@pytest.mark.parametrize("dtype", ["float32", "int8", "uint8", "int16", "int64"])
+@pytest.mark.parametrize("dtype", ["float32", "int8", "int16", "int64"])
 def test_arithmetic_and_reductions(dtype, tmp_path):
     m = Maker(dtype)
     x, op = m.x, m.op

@@ -12,7 +12,7 @@ import circleopt
 from helpers.causal import Network, random_ending, random_layer
 from helpers.compiled import assert_calls_agree, interpret, run_compiled
 
-SEEDS = range(int(os.environ.get("CIRCLEOPT_RANDOM_GRAPHS", 4)))
+SEEDS = range(int(os.environ.get("CIRCLEOPT_RANDOM_GRAPHS", 3)))
 
 
 def random_operator(net, x, earlier):

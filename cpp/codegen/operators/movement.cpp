@@ -78,11 +78,17 @@ std::vector<View> places(const Shape& whole, int64_t given_axis, const std::vect
   return views;
 }
 
+// More parts than these, such as the steps of an unrolled loop, are each put in place as soon as they are computed.
+// With fewer, as in a skip connection, that would only make the whole live longer.
+constexpr size_t kFewParts = 4;
+
 void join(const Op& op, Lowering& out) {
   const Operand whole = out.result(op.output());
   const std::vector<View> views = places(op.output()->shape, op.int_option("axis"), op.inputs());
-  for (size_t i = 0; i < views.size(); ++i)
+  for (size_t i = 0; i < views.size(); ++i) {
     out.copy_rescaled(whole, views[i], *op.output(), out.operand(op.input(i)), *op.input(i));
+    if (views.size() > kFewParts) out.hurry();
+  }
 }
 
 void cut(const Op& op, Lowering& out) {

@@ -109,6 +109,7 @@ def compile(
     input_type: str = "float32",
     output_type: str = "float32",
     keep_float: str | Iterable[str] = (),
+    state: Mapping[str, str] | None = None,
     verify: bool = False,
     tolerance: float | None = None,
     seed: int = 0,
@@ -120,7 +121,7 @@ def compile(
     unless `optimize_for` is "speed".
 
     `activations` quantizes: "int8" or "int16" on `samples`, or "float32" for int8 weights alone. `input_type`,
-    `output_type` and `keep_float` are those of `quantize`.
+    `output_type`, `keep_float` and `state` are those of `quantize`.
 
     `verify` builds the code with the host's compiler and compares it with `model`, on `samples` if there are any. If
     they differ, it raises a VerificationError and writes nothing. What cannot be compiled is a TargetError.
@@ -129,7 +130,7 @@ def compile(
     if not isinstance(folder, str | os.PathLike):
         raise Error(f"the folder is given by its path, not by {folder!r}")
     _check_settings(
-        activations, samples, {input_type, output_type} != {"float32"} or bool(keep_float), verify, tolerance
+        activations, samples, {input_type, output_type} != {"float32"} or bool(keep_float or state), verify, tolerance
     )
     if verify:
         host_compiler()
@@ -155,6 +156,7 @@ def compile(
             input_type=input_type,
             output_type=output_type,
             keep_float=keep_float,
+            state=state,
             target=_TARGET,
         )
     generated = generate(lowered, name, pipeline.options.get("optimize_for") != "speed")
@@ -169,7 +171,7 @@ def _check_settings(
     activations: str | None, samples: Samples | None, shapes_quantization: bool, verify: bool, tolerance: float | None
 ) -> None:
     if activations is None and shapes_quantization:
-        raise Error("the types of inputs and outputs, and what stays in float, are for quantization: add --activations")
+        raise Error("--io-type, --keep-float and --state are for quantization: add --activations")
     if activations is None and samples is not None and not verify:
         raise Error("samples are for quantization or verification: add --activations or --verify")
     if tolerance is not None and not verify:

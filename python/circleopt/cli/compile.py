@@ -16,6 +16,7 @@ from .._optimize.pass_flags import add_pass_flags, selected_passes
 from .._optimize.verification import VerificationError
 from .._support.wording import plural
 from .parser import Parser
+from .quantize import parse_state
 from .terminal import complain, print_json, warn
 
 _PASS_FLAGS = ("stream", "frames", "time_axis", "input_shape", "dynamic_batch_to_single_batch", "unroll_limit")
@@ -31,6 +32,7 @@ def add_arguments(parser: Parser) -> None:
     add("--input-type", metavar="TYPE", help="as --io-type, for the inputs alone")
     add("--output-type", metavar="TYPE", help="as --io-type, for the outputs alone")
     add("--keep-float", action="append", default=[], metavar="NAME", help="an operator code, or the name of a result")
+    add("--state", action="append", default=[], metavar="INPUT=OUTPUT", help="a state that the caller feeds back")
     add(
         "--optimize_for",
         metavar="speed|memory",
@@ -62,6 +64,7 @@ def run(args: Namespace) -> int:
             input_type=args.input_type or args.io_type,
             output_type=args.output_type or args.io_type,
             keep_float=args.keep_float,
+            state=parse_state(args.state),
             verify=args.verify,
             tolerance=args.tolerance,
             seed=args.seed,

@@ -68,7 +68,7 @@ def add_arguments(parser: Parser) -> None:
     add_pass_flags(parser, _FLAGS_OF_OPTIMIZE)
 
 
-def _state(words: list[str]) -> dict[str, str]:
+def parse_state(words: list[str]) -> dict[str, str]:
     for word in words:
         if "=" not in word:
             raise Error(f"--state takes INPUT=OUTPUT, not '{printable(word)}'")
@@ -101,7 +101,7 @@ def run(args: Namespace) -> int:
             args.activations,
             input_type=args.input_type or args.io_type,
             output_type=args.output_type or args.io_type,
-            state=_state(args.state),
+            state=parse_state(args.state),
             smooth=args.smooth,
             keep_float=args.keep_float,
             target=args.target,

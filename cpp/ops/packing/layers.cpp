@@ -90,8 +90,9 @@ class LayerPacker {
     CO_SET(set, window.channels, input_.shape[3]);
     CO_SET(set, window.groups, std::ssize(groups_));
     CO_SET(set, window.output_width, width);
+    const bool has_margins = window.y.size != input_.shape[1] || window.x.size != input_.shape[2];
     CO_SET(set, window.is_pointwise,
-           window.y.taps == 1 && window.x.taps == 1 && window.y.stride == 1 && window.x.stride == 1);
+           !has_margins && window.y.taps == 1 && window.x.taps == 1 && window.y.stride == 1 && window.x.stride == 1);
   }
 
   // An array with an element for each output.

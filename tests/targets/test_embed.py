@@ -104,6 +104,16 @@ def test_the_operators_of_a_loop_are_registered(cli, tmp_path):
     assert f"MicroMutableOpResolver<{len(set(methods))}>" in (tmp_path / "new/folder/model.h").read_text()
 
 
+def test_a_custom_kernel_is_registered_and_its_memory_is_not_promised(tmp_path):
+    model = circleopt.chef(
+        '''operand { name: "x" type: INT16 shape { dim: 4 } } operand { name: "y" type: INT16 shape { dim: 4 } }
+        operation { type: "Custom" custom_code: "SignalDelay" input: "x" output: "y" } input: "x" output: "y"'''
+    )
+    with pytest.warns(UserWarning, match="larger than its estimate.*SignalDelay"):
+        _, source = circleopt.embed(model, tmp_path)
+    assert "resolver.AddDelay()" in source.read_text()
+
+
 def test_an_unknown_batch_becomes_one(tmp_path):
     net = Network(5, batch=-1)
     header, _ = circleopt.embed(net.build(net.op("SOFTMAX", net.x)), tmp_path)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import math
 import os
+import warnings
 from pathlib import Path
 
 from .. import _core
@@ -12,7 +13,7 @@ from .._compile.interface import check_name
 from .._core import Error, Model, Tensor
 from .._model.entries import find_entry, require_model
 from .._model.streaming import Streaming, get_streaming
-from .._optimize.memory import footprint
+from .._optimize.memory import footprint, uncounted
 from .._optimize.optimizer import optimize
 from .._support.wording import quoted, quoted_path
 from .resolver import resolver_methods
@@ -45,6 +46,8 @@ def embed(model: Model, folder: str | os.PathLike[str], name: str = "model") -> 
         raise Error(f"cannot make the folder {quoted_path(folder)}: {error.strerror}") from None
     for path, lines in files.items():
         _core.write_contents(path, "".join(f"{line}\n" for line in lines).encode())
+    for warning in uncounted(model):
+        warnings.warn(warning, stacklevel=2)
     return list(files)
 
 
@@ -111,7 +114,9 @@ class _Sources:
             f"extern const unsigned char {name}_data[{macro}_DATA_BYTES];",
             "",
             f"// The tensor arena, which the caller aligns to {_ALIGNMENT}. Its size is an estimate with a margin.",
-            "#if UINTPTR_MAX > 0xFFFFFFFF",
+            f"// Define {macro}_ARENA_BYTES yourself for another size.",
+            f"#if defined({macro}_ARENA_BYTES)",
+            "#elif UINTPTR_MAX > 0xFFFFFFFF",
             f"#define {macro}_ARENA_BYTES {arena_bytes(size.host_arena_bytes)}",
             "#else",
             f"#define {macro}_ARENA_BYTES {arena_bytes(size.arena_bytes)}",

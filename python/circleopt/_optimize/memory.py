@@ -45,6 +45,13 @@ def footprint(model: Model, target: str = "tflite-micro") -> Footprint:
     return Footprint(*found)
 
 
+def uncounted(model: Model) -> list[str]:
+    """A warning if the model has custom operators, whose kernels keep memory that the estimate does not know of."""
+    codes = sorted({op.code for op in model.operators if op.code.startswith("CUSTOM(")})
+    names = _core.printable(", ".join(codes))
+    return [f"the arena must be larger than its estimate, by what these keep in it: {names}"] if codes else []
+
+
 def notable_growth(before: Footprint, after: Footprint) -> list[str]:
     """The fields that grew, of `file_bytes` and `arena_bytes`."""
     sizes = {field: (getattr(before, field), getattr(after, field)) for field in ("file_bytes", "arena_bytes")}
@@ -132,7 +139,7 @@ def build_within(
             model, extra = forms.result(settings)
             advice = [] if settings else [other]
             warnings = [_growth(field, before, size, model, forms, advice) for field in notable_growth(before, size)]
-            return model, extra, MemoryReport(before, size, flags_of(settings), tuple(warnings))
+            return model, extra, MemoryReport(before, size, flags_of(settings), (*warnings, *uncounted(model)))
     if not any(map(forms.size, candidates)):
         forms.result({})  # raises what the target has against it
     raise _too_large(budget, forms, candidates, [other, {"stream": True}])

@@ -121,6 +121,16 @@ def test_other_spellings(cell, form):
     fused_layers(Network((cell,), form))
 
 
+@pytest.mark.parametrize("cell", CELLS[1:], ids=label)
+def test_unrolled_steps_with_dropout_masks_of_ones(cell):
+    network = Network((replace(cell, spelling="dropout"),), "unrolled")
+    fused_layers(network)
+    model = network.model()
+    model.main.outputs = model.outputs[1:2]
+    model.main.remove_unused()
+    assert counts(fuse(model).model)[CODE] == 1
+
+
 @pytest.mark.parametrize(
     ("form", "mask", "state"),
     [("loop", None, "given"), ("loop", "zero", "zeros"), ("unrolled", None, "given"), ("unrolled", None, "zeros")],

@@ -220,9 +220,11 @@ AffineMap AffineTracer::matmul(const Matrix& weights, const Region& input) {
   const Floats ones(weights.rows, 1);
   const Floats zeros(weights.rows, 0);
   const AffineMap as_it_is = {{{input, ones, weights, zeros}}, zeros};
-  if (at_matmul_ == AtMatmul::kStop) return as_it_is;
-  const AffineMap inner = trace(input);
+  // Even with kStop, a product with a dropout mask of ones is looked through.
+  const bool composes = at_matmul_ == AtMatmul::kCompose;
+  const AffineMap inner = composes ? trace(input) : as_scaled_source(input);
   if (const Region* source = inner.as_plain_region()) return {{{*source, ones, weights, zeros}}, zeros};
+  if (!composes) return as_it_is;
   // A product of INT8 weights would not be INT8.
   if (inner.terms.size() != 1 || weights.type == TensorType::INT8) return as_it_is;
   const Term& term = inner.terms[0];

@@ -143,7 +143,7 @@ class CellReader {
 
   Gate gate_of(const AffineMap& map, std::string_view role) {
     for (const Term& term : map.terms)
-      require(term.source != skeleton_.memory, role, " sees the cell state through a peephole");
+      require(term.weights || term.source != skeleton_.memory, role, " sees the cell state through a peephole");
     return gate_of(matmuls(map, role), map.constant, skeleton_.hidden, role);
   }
 

@@ -36,6 +36,12 @@ bool is_elementwise(const Op* op) {
       op, {ADD, ADD_N, SUB, MUL, DIV, NEG, TANH, LOGISTIC, RELU, RELU6, RELU_0_TO_1, RELU_N1_TO_1, MINIMUM, MAXIMUM});
 }
 
+// Where the batch is unknown, Keras's dropout mask of ones is not folded away, and may be all that reads a state.
+bool may_apply_dropout(const Op* op) {
+  const auto is_repeated = [](const Tensor* x) { return is_among(x->producer(), {FILL, BROADCAST_TO}); };
+  return op->code == MUL && (is_repeated(op->input(0)) || is_repeated(op->input(1)));
+}
+
 template <class T>
 void add_once(std::vector<T>& found, const T& value) {
   if (found.size() < kMaxSearched && std::find(found.begin(), found.end(), value) == found.end())
@@ -171,7 +177,9 @@ std::vector<Cell> steps_ending_at(AffineTracer& tracer, const Op& end, std::stri
   if (!can_be_state(Region::whole(result))) return {};
   // A value that only more elementwise arithmetic reads is inside a step.
   const std::vector<Op*> consumers = consumers_of(result);
-  const auto stays_inside = [](const Op* op) { return is_elementwise(op) || is_reshape(op); };
+  const auto stays_inside = [](const Op* op) {
+    return (is_elementwise(op) && !may_apply_dropout(op)) || is_reshape(op);
+  };
   if (!is_handed_out(result) && std::all_of(consumers.begin(), consumers.end(), stays_inside)) return {};
 
   const Region next = Region::whole(result);

@@ -14,8 +14,10 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers $<$<BOOL:${CIRCLEOPT_WERROR}>:-Werror>)
-# GCC 12 warns wrongly inside std::string's operator+ (its bug 105329).
-add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
+# GCC 12 warns wrongly inside std::string: in operator+ (its bug 105329), and on moving the copy of a long literal.
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+  add_compile_options(-Wno-restrict -Wno-array-bounds -Wno-stringop-overread)
+endif()
 
 include(cmake/Schema.cmake)
 find_package(Threads REQUIRED)
@@ -28,6 +30,10 @@ list(FILTER core_sources EXCLUDE REGEX "/cpp/bindings/[^/]*$")
 # At -O2, GCC would vectorize only loops of a fixed length.
 file(GLOB_RECURSE kernel_sources cpp/ops/*.cpp)
 set_source_files_properties(${kernel_sources} PROPERTIES COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic>)
+# These mostly build graphs or text. -O1 compiles them in two thirds of the time.
+file(GLOB_RECURSE cold_sources cpp/chef/*.cpp cpp/codegen/*.cpp cpp/quantization/*.cpp cpp/recurrent/lower/*.cpp
+     cpp/passes/*.cpp cpp/targets/*.cpp)
+set_source_files_properties(${cold_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
 
 # Operators and passes register themselves, so users link the objects: an archive would lose them.
 add_library(circleopt_core OBJECT ${core_sources} ${schema_outputs})
@@ -43,10 +49,6 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   target_precompile_headers(circleopt_core PRIVATE <algorithm> <cmath> <deque> <functional> <map> <memory> <optional>
                             <span> <string> <unordered_map> <unordered_set> <variant> <vector>)
 endif()
-
-# GCC 12 also takes the move of a long string literal's copy for an overflow.
-set_source_files_properties(cpp/chef/fillers.cpp cpp/passes/recurrent/fuse_lstm.cpp
-                            PROPERTIES COMPILE_OPTIONS "$<$<CXX_COMPILER_ID:GNU>:-Wno-array-bounds;-Wno-stringop-overread>")
 
 if(CIRCLEOPT_EXAMPLES)
   set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -100,13 +100,14 @@ class Session {
   class ExclusiveUse {
    public:
     explicit ExclusiveUse(Session& session) : session_(session) {
-      check(session.consumer_ != std::this_thread::get_id(), "an interpreter cannot be used from within its own run");
+      check(session.running_thread_ != std::this_thread::get_id(),
+            "an interpreter cannot be used from within its own run");
       if (!session.mutex_.try_lock())
         while (!session.mutex_.try_lock_for(std::chrono::milliseconds(100))) poll_interrupt();
-      session.consumer_ = std::this_thread::get_id();
+      session.running_thread_ = std::this_thread::get_id();
     }
     ~ExclusiveUse() {
-      session_.consumer_ = std::thread::id();
+      session_.running_thread_ = std::thread::id();
       session_.mutex_.unlock();
     }
 
@@ -177,7 +178,7 @@ class Session {
   std::unordered_map<const Graph*, Originals> originals_;
   std::optional<Interpreter> interpreter_;
   std::timed_mutex mutex_;
-  std::atomic<std::thread::id> consumer_;
+  std::atomic<std::thread::id> running_thread_;
 };
 
 const RegisterBindings kBindings([](py::module_& m) {

@@ -371,4 +371,4 @@ def test_a_declined_loop_is_always_shown_and_fails_strict(cli, folder, res):
     assert status == 1 and "relu" in out and "1 loop declined" in err
     assert not (folder / "o.circle").exists()
     status, out, _ = cli(*words)
-    assert status == 0 and "RELU" in out
+    assert status == 0 and "relu" in out

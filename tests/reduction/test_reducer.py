@@ -80,7 +80,7 @@ def loop(body_of):
 @pytest.mark.parametrize("room", [2**20, 0], ids=["kept", "run_again"])
 def test_cut_branches_become_inputs_with_each_samples_own_values(mode, room, monkeypatch):
     """The fault shows on the last sample alone, and needs that sample's values of both branches."""
-    monkeypatch.setattr(recording, "_MOST_BYTES_KEPT", room)
+    monkeypatch.setattr(recording, "_MAXIMUM_BYTES_KEPT", room)
     model = branches()
     before = model.to_bytes()
     result = reduce(model, (sample for sample in SAMPLES), exceeds("MUL", 3000), mode=mode)

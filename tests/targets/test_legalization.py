@@ -169,6 +169,17 @@ def test_the_rest_is_refused_by_name(target, code, operands, outputs, message):
         optimize(one_op(code, operands, outputs)[0], target=target)
 
 
+def test_a_bias_with_its_filters_axis_is_repaired_for_litert():
+    weights = const(x(1, 1, 1, 2, dtype="int8"), scale=[0.1, 0.2], axis=3)
+    bias = const([3, -4], scale=[0.01, 0.02], axis=3)
+    options = {"stride_w": 1, "stride_h": 1, "depth_multiplier": 1}
+    model, sample = one_op("DEPTHWISE_CONV_2D", [int8(1, 2, 2, 2), weights, bias], [result("int8", 4)], **options)
+    with pytest.raises(ValueError, match="quantized_dimension"):
+        on_litert(model, [sample])
+    repaired = optimize(model, target="tflite").model
+    assert_close(on_litert(repaired, [sample], "BUILTIN_REF"), [circleopt.Interpreter(model).run(sample)])
+
+
 def renewed(model):
     for op in model.operators:
         op.reset_version()

@@ -65,9 +65,9 @@ std::string why_not_circle_gru(const RecurrentLayer& layer) {
   if (!cell.reset_after)
     return "it applies the reset gate before the matmul (reset_after=False), and Circle's GRU after";
   if (cell.gate_activation != CO_ACT_SIGMOID)
-    return text("its gates use ", name_of(cell.gate_activation), ", and those of Circle's GRU sigmoid");
+    return text("its gates use ", name_of(cell.gate_activation), ", while Circle's GRU has sigmoid gates");
   if (cell.candidate_activation != CO_ACT_TANH)
-    return text("its candidate uses ", name_of(cell.candidate_activation), ", and that of Circle's GRU tanh");
+    return text("its candidate uses ", name_of(cell.candidate_activation), ", while Circle's GRU uses tanh");
   if (layer.mask) return "it has a mask, and Circle's GRU takes none";
   if (layer.input_weights->type == TensorType::INT8 || layer.recurrent_weights->type == TensorType::INT8)
     return "its weights are INT8, and Circle's GRU takes only float weights";

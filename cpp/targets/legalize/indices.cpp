@@ -37,7 +37,7 @@ Tensor* narrowed(Rewriter& b, Tensor* x, int depth = 0) {
   }
 }
 
-// The axes in the operand at `position`, respelled. Nothing if it holds no axes.
+// The axes in the operand at `position`, in canonical form. Nothing if it holds no axes.
 std::optional<std::vector<int64_t>> plain_axes(const Op& op, size_t position) {
   constexpr OpCode kSets[] = {MEAN, SUM, REDUCE_ALL, REDUCE_ANY, REDUCE_MAX, REDUCE_MIN, REDUCE_PROD, REVERSE_V2};
   constexpr OpCode kLists[] = {ARG_MAX, ARG_MIN, CUMSUM, SPLIT, SPLIT_V, TRANSPOSE};
@@ -52,7 +52,7 @@ std::optional<std::vector<int64_t>> plain_axes(const Op& op, size_t position) {
   return std::vector(distinct.begin(), distinct.end());
 }
 
-Outcome respell_indices(const Op& op, Rewriter& b) {
+Outcome canonicalize_indices(const Op& op, Rewriter& b) {
   std::vector<Tensor*> operands = op.inputs();
   for (const auto [position, is_fixed] : index_operands(op.code)) {
     Tensor* index = op.input(position);
@@ -68,7 +68,7 @@ Outcome respell_indices(const Op& op, Rewriter& b) {
   return operands == op.inputs() ? skip() : Outcome(b.copy(op, operands)->outputs());
 }
 
-Outcome respell_axis_option(const Op& op, Rewriter& b) {
+Outcome canonicalize_axis_option(const Op& op, Rewriter& b) {
   const int64_t axis = op.int_option("axis");
   if (axis >= 0) return skip();
   return b
@@ -88,8 +88,8 @@ Outcome cast_of_narrow_values(const Op& op, Rewriter& b) {
 
 std::vector<Rule> index_rules() {
   return {
-      lowering_rule({}, respell_indices),
-      lowering_rule({PACK, UNPACK}, respell_axis_option),
+      lowering_rule({}, canonicalize_indices),
+      lowering_rule({PACK, UNPACK}, canonicalize_axis_option),
       lowering_rule({CAST}, cast_of_narrow_values),
   };
 }

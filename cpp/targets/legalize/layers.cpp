@@ -90,7 +90,7 @@ Tensor* with_channel_scales(Builder& b, Tensor* x, int32_t axis) {
 
 // The same convolution, spelled otherwise: with a scale for each channel, and with the other axis's dilation on an
 // axis of one tap, where it has no effect.
-Outcome respell_convolution(const Op& op, Rewriter& b) {
+Outcome canonicalize_convolution(const Op& op, Rewriter& b) {
   const Shape& filter = static_shape(op.input(1));
   const int64_t down = op.int_option(filter[1] > 1 ? "dilation_h_factor" : "dilation_w_factor");
   const int64_t across = filter[2] > 1 ? op.int_option("dilation_w_factor") : down;
@@ -168,7 +168,7 @@ Outcome uncropped_transpose_convolution(const Op& op, Rewriter& b) {
 std::vector<Rule> layer_rules() {
   return {
       lowering_rule({BATCH_MATMUL}, matmul),
-      lowering_rule({CONV_2D, DEPTHWISE_CONV_2D}, respell_convolution),
+      lowering_rule({CONV_2D, DEPTHWISE_CONV_2D}, canonicalize_convolution),
       lowering_rule({CONV_2D}, convolution_for_each_group),
       lowering_rule({FULLY_CONNECTED}, as_matrix_product),
       lowering_rule({FULLY_CONNECTED}, as_pointwise_convolution),

@@ -75,9 +75,9 @@ const RegisterBindings kBindings([](py::module_& m) {
     editing::check_editable(model);
     quantization::expose_layers(model, find_target(target));
   });
-  m.def("respell_for_integers", [](Model& model) {
+  m.def("rewrite_for_integers", [](Model& model) {
     editing::check_editable(model);
-    quantization::respell_for_integers(model);
+    quantization::rewrite_for_integers(model);
   });
   m.def(
       "share_equal_data",

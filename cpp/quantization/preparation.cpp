@@ -108,7 +108,7 @@ void expose_layers(Model& model, const Target& target) {
   run_rules(model, {composite_to_layer_rule(), widening_rule(), state}, &target);
 }
 
-void respell_for_integers(Model& model) {
+void rewrite_for_integers(Model& model) {
   const Pattern x = any("x").where([](const Tensor& tensor) { return tensor.type == TensorType::FLOAT32; });
   const auto negation = [](const Match& match, Rewriter& rewriter) {
     return rewriter.op(MUL, {match["x"], rewriter.scalar(-1)});

@@ -10,6 +10,6 @@ namespace circleopt::quantization {
 void expose_layers(Model& model, const Target& target);
 
 // Operators with no integer form, or a poor one, get another spelling: x / 2 becomes x * 0.5.
-void respell_for_integers(Model& model);
+void rewrite_for_integers(Model& model);
 
 }  // namespace circleopt::quantization

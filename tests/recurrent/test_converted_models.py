@@ -96,7 +96,7 @@ def test_lowered_lists_run_on_stock_litert(name):
 @pytest.mark.parametrize(
     ("name", "flag", "reason"),
     [
-        ("keras3_relu", "fuse_gru", "its candidate uses relu, and that of Circle's GRU tanh"),
+        ("keras3_relu", "fuse_gru", "its candidate uses relu, while Circle's GRU uses tanh"),
         ("keras3_hard_sigmoid", "fuse_gru", "its gates use hard_sigmoid (Keras 3)"),
         ("keras3_reset_before", "fuse_gru", "reset_after=False"),
         ("tfkeras_masked", "fuse_gru", "it has a mask"),

@@ -23,7 +23,8 @@ void remove_dead_code(Model& model, Context& context) {
     if (context.fuel == 0) return;
     if (const size_t removed = editing::remove_unused_tensors(*graph))
       context.changed(kDeadCode, nullptr,
-                      text("removed ", removed, " unused tensors of subgraph ", quote(graph->name)));
+                      text("removed ", removed, removed == 1 ? " unused tensor" : " unused tensors", " of subgraph ",
+                           quote(graph->name)));
   }
 }
 

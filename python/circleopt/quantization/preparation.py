@@ -1,6 +1,6 @@
 """The passes around quantization. Before it, each recurrent layer becomes one operator; after it, that is lowered."""
 
-from .._core import Model, TargetError, expose_layers, has_arena, respell_for_integers
+from .._core import Model, TargetError, expose_layers, has_arena, rewrite_for_integers
 from .._optimize.pipeline import Pipeline
 from .._optimize.report import Report
 from .operators import RULES, real_results
@@ -69,7 +69,7 @@ class Preparation:
         self._note(Pipeline(_PASSES, target="tflite").apply(model, keeps_layers=True))
         expose_layers(model, self.target)
         if request.is_integer:
-            respell_for_integers(model)
+            rewrite_for_integers(model)
         self.model = self._fit_to_target(
             model, keeps_layers=request.activations != "float32" and not self._unrolls_first
         )

@@ -16,7 +16,7 @@ def blocks(page, language):
 
 def commands(page):
     """Those that need no file of the reader's."""
-    lines = (line.removeprefix("tools/run ") for block in blocks(page, "sh") for line in block.splitlines())
+    lines = (line.split("tools/run ")[-1] for block in blocks(page, "sh") for line in block.splitlines())
     return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("circleopt ") and " res/" in line]
 
 

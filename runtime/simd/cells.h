@@ -21,7 +21,7 @@ CIRCLEOPT_INLINE Floats vector_at(const float* row, int64_t index) { return load
 CIRCLEOPT_INLINE void set_vector(float* row, int64_t index, Floats value) { store(row + index * kLanes, value); }
 
 template <class Activations>
-void update_gru(const co_recurrent_cell& cell, const Update& update) {
+CIRCLEOPT_INLINE void update_gru(const co_recurrent_cell& cell, const Update& update) {
   const Activations f(cell);
   const auto [blocks, a, b, hidden, next_hidden, unused] = update;
   for (int64_t i = 0; i < blocks; ++i) {
@@ -38,7 +38,7 @@ void update_gru(const co_recurrent_cell& cell, const Update& update) {
 }
 
 template <class Activations>
-void update_lstm(const co_recurrent_cell& cell, const Update& update) {
+CIRCLEOPT_INLINE void update_lstm(const co_recurrent_cell& cell, const Update& update) {
   const Activations f(cell);
   const auto [blocks, a, b, unused, next_hidden, state] = update;
   const float clip = cell.cell_clip;
@@ -82,15 +82,19 @@ void update_reset_gru(const co_recurrent_cell& cell, const Update& update, const
   }
 }
 
+bool has_standard_activations(const co_recurrent_cell& cell) {
+  return cell.gate_activation == CO_ACT_SIGMOID && cell.candidate_activation == CO_ACT_TANH &&
+         (cell.kind != CO_CELL_LSTM || cell.output_activation == CO_ACT_TANH);
+}
+
 using UpdateFunction = void (*)(const co_recurrent_cell&, const Update&);
 
 // For every cell whose step has one matmul.
 UpdateFunction update_function(const co_recurrent_cell& cell) {
   if (cell.kind == CO_CELL_SIMPLE) return update_simple;
-  const bool is_standard = cell.gate_activation == CO_ACT_SIGMOID && cell.candidate_activation == CO_ACT_TANH;
+  const bool is_standard = has_standard_activations(cell);
   if (cell.kind == CO_CELL_GRU) return is_standard ? update_gru<StandardActivations> : update_gru<AnyActivations>;
-  if (is_standard && cell.output_activation == CO_ACT_TANH) return update_lstm<StandardActivations>;
-  return update_lstm<AnyActivations>;
+  return is_standard ? update_lstm<StandardActivations> : update_lstm<AnyActivations>;
 }
 
 }  // namespace

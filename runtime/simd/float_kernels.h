@@ -106,8 +106,7 @@ void recur_by_products(Recurrence& job) {
 void recur(Recurrence& job) {
   if (job.method == Method::kProducts) return recur_by_products(job);
   if (job.method == Method::kRegisters) return recur_in_registers(job);
-  if (job.layer->cell.kind == CO_CELL_LSTM) return recur_by_triangles<4>(job);
-  recur_by_triangles<3>(job);
+  recur_by_triangles(job);
 }
 
 constexpr FloatKernels kFloatKernels = {kLanes,          kFloatSums / 3, kRowSums, CIRCLEOPT_CONVERTS_FLOAT16,

@@ -1,5 +1,7 @@
 // Runs a recurrent layer. Each thread takes blocks of the batch's rows through all the steps, a chunk of steps at a
 // time: it projects the chunk's inputs in one product, and then lets the variant recur.
+#include <unistd.h>
+
 #include <cstring>
 
 #include "simd/internal.h"
@@ -7,8 +9,16 @@
 namespace circleopt::simd {
 namespace {
 
-// The smallest that is usual.
-constexpr int64_t kFirstLevelCacheBytes = 32 * 1024;
+constexpr int64_t kSmallestFirstLevelCacheBytes = 32 * 1024;
+
+int64_t first_level_cache_bytes() {
+#ifdef _SC_LEVEL1_DCACHE_SIZE
+  static const int64_t bytes = std::max<int64_t>(sysconf(_SC_LEVEL1_DCACHE_SIZE), kSmallestFirstLevelCacheBytes);
+  return bytes;
+#else
+  return kSmallestFirstLevelCacheBytes;
+#endif
+}
 
 struct Schedule {
   int64_t threads;
@@ -35,7 +45,8 @@ Schedule schedule(const co_simd_layer& layer, int64_t steps, int64_t batch, cons
 Method fastest_method(const co_simd_layer& layer, int64_t steps, int64_t rows) {
   const bool has_panel_per_block = layer.cell.kind != CO_CELL_SIMPLE && !layer.candidate.data;
   if (!has_panel_per_block || rows > 1 || layer.recurrent.type != CO_WEIGHTS_FLOAT32) return Method::kProducts;
-  if (steps >= 4 && bytes_of(layer, layer.recurrent) > 2 * kFirstLevelCacheBytes) return Method::kTriangles;
+  // Weights a little larger than the cache still mostly hit it, since the steps read them back and forth.
+  if (steps >= 4 && bytes_of(layer, layer.recurrent) > first_level_cache_bytes() * 5 / 4) return Method::kTriangles;
   const FloatKernels& kernels = *layer.variant->floats;
   return layer.recurrent.outputs <= kernels.row_sums * kernels.lanes ? Method::kRegisters : Method::kProducts;
 }
@@ -43,7 +54,7 @@ Method fastest_method(const co_simd_layer& layer, int64_t steps, int64_t rows) {
 // A projection of one row at a time reads all the input weights for each, which only the first-level cache can afford.
 bool fits_first_level_cache(const co_simd_layer& layer) {
   const int64_t bytes = bytes_of(layer, layer.input) + bytes_of(layer, layer.recurrent);
-  return layer.input.type == CO_WEIGHTS_FLOAT32 && bytes < kFirstLevelCacheBytes;
+  return layer.input.type == CO_WEIGHTS_FLOAT32 && bytes < kSmallestFirstLevelCacheBytes;
 }
 
 // One thread's share of the work, and of the scratch memory.

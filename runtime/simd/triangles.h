@@ -18,43 +18,63 @@
 namespace circleopt::simd {
 namespace {
 
-// Sweeps a layer with one panel for each block. With no `a`, it does no step, and only prepares the sums of the first.
-template <int Gates>
-void sweep_triangle(const Recurrence& job, UpdateFunction update, const float* a) {
-  constexpr int kThisStep = 0, kNextStep = 1;
+// A block is `Width` panels. With no `a`, this does no step, and only prepares the sums of the first.
+template <int Gates, int Width, class Activations>
+void sweep_triangle(const Recurrence& job, const float* a) {
+  constexpr int kThisStep = 0, kNextStep = 1, kBlockUnits = Width * kLanes;
   const Panels& panels = job.layer->recurrent;
-  const int64_t units = panels.depth, blocks = job.layer->padded_units / kLanes;
+  const int64_t units = panels.depth, blocks = job.layer->padded_units / kBlockUnits;
   const float* const states[] = {job.hidden, a ? job.next_hidden : job.hidden};
   const bool backwards = job.backwards;
 
   for (int64_t i = 0; i < blocks; ++i) {
     const int64_t block = backwards ? blocks - 1 - i : i;
-    const char* panel = panels.data + block * panels.panel_bytes;
-    float* partial = job.spare_gates + block * Gates * kLanes;
-    const int64_t first = block * kLanes, end = first + kLanes < units ? first + kLanes : units;
-    RowSums<Gates, 1, 2> sums;
-    sums.start(kThisStep, a ? static_cast<const void*>(partial) : panel);
-    sums.start(kNextStep, panel);
-    // The block that was finished last comes last, so that its activations have time to complete.
-    sums.add(panel, 0, states, backwards ? end : 0, backwards ? units : first, backwards);
+    const int64_t first = block * kBlockUnits, end = first + kBlockUnits < units ? first + kBlockUnits : units;
+    const char* panel = panels.data + block * Width * panels.panel_bytes;
+    float* partial = job.spare_gates + first * Gates;
+    RowSums<Gates, Width, 2> sums;
+    sums.start(kThisStep, a ? static_cast<const void*>(partial) : panel, a ? Gates * kVectorBytes : panels.panel_bytes);
+    sums.start(kNextStep, panel, panels.panel_bytes);
+    // The diagonal comes first and the block just finished comes last, so that its activations have time to complete.
+    if (a) sums.template add<1>(panel, panels.panel_bytes, states, first, end, backwards);
+    sums.add(panel, panels.panel_bytes, states, backwards ? end : 0, backwards ? units : first, backwards);
     sums.finish(kNextStep, partial);
     if (!a) continue;
-    sums.template add<1>(panel, 0, states, first, end, backwards);
-    sums.finish(kThisStep, job.gates);
-    update(job.layer->cell,
-           {1, a + first * Gates, job.gates, job.hidden + first, job.next_hidden + first, job.cell + first});
+
+    // With the update inlined, these stay in registers.
+    float gates[Gates * kBlockUnits];
+    sums.finish(kThisStep, gates);
+    const Update update = {Width,           a + first * Gates, gates, job.hidden + first, job.next_hidden + first,
+                           job.cell + first};
+    if constexpr (Gates == 3) {
+      update_gru<Activations>(job.layer->cell, update);
+    } else {
+      update_lstm<Activations>(job.layer->cell, update);
+    }
   }
 }
 
+using Sweep = void (*)(const Recurrence&, const float*);
+
+// Each block waits for activations. So narrow vectors take two panels to a block, if the registers hold their sums.
 template <int Gates>
+Sweep sweep_function(const co_simd_layer& layer) {
+  if (!has_standard_activations(layer.cell)) return sweep_triangle<Gates, 1, AnyActivations>;
+  if constexpr (kLanes < 16 && 4 * Gates <= kFloatSums) {
+    if (layer.padded_units % (2 * kLanes) == 0) return sweep_triangle<Gates, 2, StandardActivations>;
+  }
+  return sweep_triangle<Gates, 1, StandardActivations>;
+}
+
 void recur_by_triangles(Recurrence& job) {
-  const UpdateFunction update = update_function(job.layer->cell);
+  const co_simd_layer& layer = *job.layer;
+  const Sweep sweep = layer.cell.kind == CO_CELL_LSTM ? sweep_function<4>(layer) : sweep_function<3>(layer);
   if (job.first_step == 0) {
-    sweep_triangle<Gates>(job, update, nullptr);
+    sweep(job, nullptr);
     job.backwards = !job.backwards;
   }
   for_each_step(job, [&](int64_t, const float* a) {
-    sweep_triangle<Gates>(job, update, a);
+    sweep(job, a);
     float* previous = job.hidden;
     job.hidden = job.next_hidden;
     job.next_hidden = previous;

@@ -5,7 +5,7 @@ set -eu
 cd "$(dirname "$0")/../.."
 build=build/arm64
 cmake -S runtime -B $build --toolchain "$PWD/runtime/aarch64-linux-gnu.cmake" -DCMAKE_CXX_FLAGS=-Werror >/dev/null
-cmake --build $build --parallel "${JOBS:-$(nproc)}" --target circleopt_delegate simd_check >/dev/null
+cmake --build $build --parallel "${JOBS:-$(getconf _NPROCESSORS_ONLN)}" --target circleopt_delegate simd_check >/dev/null
 aarch64-linux-gnu-nm --dynamic --defined-only $build/libcircleopt_delegate.so | grep -q tflite_plugin_create_delegate
 
 # qemu 7 itself aborts when the child of a threaded process starts a thread.

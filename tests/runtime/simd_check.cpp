@@ -237,7 +237,8 @@ void check_sizes(Checker& checker, co_cell_kind kind) {
   for (int32_t units = 2; units <= 80; units += 3) {
     checker.check(LayerCase{varied(kind, one_of({1, 6, 9, 150}), units), one_of({3, 6}), 1});
   }
-  checker.check(LayerCase{standard(kind, 2, 100), 131, 1});
+  // Triangles, with an even and an odd number of vectors for every width, and a last vector that is not full.
+  for (int32_t units : {96, 100, 104, 108, 122, 128}) checker.check(LayerCase{standard(kind, 2, units), 131, 1});
   checker.check(LayerCase{standard(kind, 2, 100), 5, 33});  // The last block has one row.
 }
 

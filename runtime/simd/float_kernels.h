@@ -105,8 +105,9 @@ void recur_by_products(Recurrence& job) {
 
 void recur(Recurrence& job) {
   if (job.method == Method::kProducts) return recur_by_products(job);
-  if (job.method == Method::kRegisters) return recur_in_registers(job);
-  recur_by_triangles(job);
+  const bool is_lstm = job.layer->cell.kind == CO_CELL_LSTM;
+  if (job.method == Method::kRegisters) return is_lstm ? recur_in_registers<4>(job) : recur_in_registers<3>(job);
+  return is_lstm ? recur_by_triangles<4>(job) : recur_by_triangles<3>(job);
 }
 
 constexpr FloatKernels kFloatKernels = {kLanes,          kFloatSums / 3, kRowSums, CIRCLEOPT_CONVERTS_FLOAT16,

@@ -5,43 +5,32 @@
 // projects its own input. That needs no state, so the processor does it while it waits for the last step's activations.
 #pragma once
 
-#include "simd/cells.h"
-#include "simd/row_sums.h"
 #include "simd/steps.h"
 
 namespace circleopt::simd {
 namespace {
 
 template <int Gates, int Blocks>
-void multiply_row(const Panels& panels, const float* x, bool backwards, float* y) {
+CIRCLEOPT_INLINE RowSums<Gates, Blocks> multiply_row(const Panels& panels, const float* x, bool backwards) {
   RowSums<Gates, Blocks> sums;
   sums.start(0, panels.data, panels.panel_bytes);
   sums.add(panels.data, panels.panel_bytes, {x}, 0, panels.depth, backwards);
-  sums.finish(0, y);
+  return sums;
 }
-
-using MultiplyRow = void (*)(const Panels&, const float*, bool, float*);
 
 template <int Gates, int Blocks = kRowSums / Gates>
-MultiplyRow row_multiplier(int64_t blocks) {
-  if constexpr (Blocks > 1) {
-    if (blocks < Blocks) return row_multiplier<Gates, Blocks - 1>(blocks);
-  }
-  return multiply_row<Gates, Blocks>;
-}
-
 void recur_in_registers(Recurrence& job) {
   const co_simd_layer& layer = *job.layer;
-  const int64_t blocks = layer.padded_units / kLanes;
-  const MultiplyRow multiply = layer.cell.kind == CO_CELL_LSTM ? row_multiplier<4>(blocks) : row_multiplier<3>(blocks);
-  const UpdateFunction update = update_function(layer.cell);
+  if constexpr (Blocks > 1) {
+    if (layer.padded_units < Blocks * kLanes) return recur_in_registers<Gates, Blocks - 1>(job);
+  }
   for_each_step(job, [&](int64_t step, const float* a) {
     if (job.input) {
-      multiply(layer.input, job.input + step * job.step_stride * layer.cell.inputs, false, job.spare_gates);
+      const float* x = job.input + step * job.step_stride * layer.cell.inputs;
+      multiply_row<Gates, Blocks>(layer.input, x, false).finish(0, job.spare_gates);
       a = job.spare_gates;
     }
-    multiply(layer.recurrent, job.hidden, job.backwards, job.gates);
-    update(layer.cell, {blocks, a, job.gates, job.hidden, job.hidden, job.cell});
+    update_from_sums(job, multiply_row<Gates, Blocks>(layer.recurrent, job.hidden, job.backwards), a, 0, job.hidden);
   });
 }
 

@@ -1,7 +1,9 @@
-// The loop over a layer's steps, with its mask and its output sequence. Every method of stepping shares it.
+// What the methods of stepping share: the loop over a layer's steps, with its mask and its output sequence, and the end
+// of a step.
 #pragma once
 
-#include "simd/vectors.h"
+#include "simd/cells.h"
+#include "simd/row_sums.h"
 
 namespace circleopt::simd {
 namespace {
@@ -27,6 +29,28 @@ CIRCLEOPT_INLINE void write_sequence(const Recurrence& job, int64_t step, int64_
     asm("");  // Else the loop becomes a call of memcpy.
   }
   if (whole < units) copy_part(y + whole, from + whole, units - whole);
+}
+
+// Finishes the step of one row for the units from `first` on, whose U h + bu are row 0 of `sums`. The usual activations
+// are inlined, so that the sums reach them in registers.
+template <int Gates, int Blocks, int Rows>
+CIRCLEOPT_INLINE void update_from_sums(const Recurrence& job, const RowSums<Gates, Blocks, Rows>& sums, const float* a,
+                                       int64_t first, float* next_hidden) {
+  const co_recurrent_cell& cell = job.layer->cell;
+  const auto update_from = [&](float* gates) {
+    return Update{Blocks, a + first * Gates, gates, job.hidden + first, next_hidden + first, job.cell + first};
+  };
+  if (!has_standard_activations(cell)) {
+    sums.finish(0, job.gates);
+    return update_function(cell)(cell, update_from(job.gates));
+  }
+  float gates[Gates * Blocks * kLanes];
+  sums.finish(0, gates);
+  if constexpr (Gates == 3) {
+    update_gru<StandardActivations>(cell, update_from(gates));
+  } else {
+    update_lstm<StandardActivations>(cell, update_from(gates));
+  }
 }
 
 // Calls advance(step, its projected input), which updates the states. A single row that is masked skips the call.

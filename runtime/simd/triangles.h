@@ -11,15 +11,13 @@
 // So a sweep reads one triangle of the matrix, and the diagonal. Every product is still computed exactly once.
 #pragma once
 
-#include "simd/cells.h"
-#include "simd/row_sums.h"
 #include "simd/steps.h"
 
 namespace circleopt::simd {
 namespace {
 
 // A block is `Width` panels. With no `a`, this does no step, and only prepares the sums of the first.
-template <int Gates, int Width, class Activations>
+template <int Gates, int Width>
 void sweep_triangle(const Recurrence& job, const float* a) {
   constexpr int kThisStep = 0, kNextStep = 1, kBlockUnits = Width * kLanes;
   const Panels& panels = job.layer->recurrent;
@@ -39,36 +37,16 @@ void sweep_triangle(const Recurrence& job, const float* a) {
     if (a) sums.template add<1>(panel, panels.panel_bytes, states, first, end, backwards);
     sums.add(panel, panels.panel_bytes, states, backwards ? end : 0, backwards ? units : first, backwards);
     sums.finish(kNextStep, partial);
-    if (!a) continue;
-
-    // With the update inlined, these stay in registers.
-    float gates[Gates * kBlockUnits];
-    sums.finish(kThisStep, gates);
-    const Update update = {Width,           a + first * Gates, gates, job.hidden + first, job.next_hidden + first,
-                           job.cell + first};
-    if constexpr (Gates == 3) {
-      update_gru<Activations>(job.layer->cell, update);
-    } else {
-      update_lstm<Activations>(job.layer->cell, update);
-    }
+    if (a) update_from_sums(job, sums, a, first, job.next_hidden);
   }
 }
 
-using Sweep = void (*)(const Recurrence&, const float*);
-
-// Each block waits for activations. So narrow vectors take two panels to a block, if the registers hold their sums.
 template <int Gates>
-Sweep sweep_function(const co_simd_layer& layer) {
-  if (!has_standard_activations(layer.cell)) return sweep_triangle<Gates, 1, AnyActivations>;
-  if constexpr (kLanes < 16 && 4 * Gates <= kFloatSums) {
-    if (layer.padded_units % (2 * kLanes) == 0) return sweep_triangle<Gates, 2, StandardActivations>;
-  }
-  return sweep_triangle<Gates, 1, StandardActivations>;
-}
-
 void recur_by_triangles(Recurrence& job) {
-  const co_simd_layer& layer = *job.layer;
-  const Sweep sweep = layer.cell.kind == CO_CELL_LSTM ? sweep_function<4>(layer) : sweep_function<3>(layer);
+  // Each block waits for activations. So narrow vectors take two panels to a block, if the registers hold their sums.
+  constexpr int kWidest = kLanes < 16 && 4 * Gates <= kFloatSums ? 2 : 1;
+  const bool is_whole = job.layer->padded_units % (kWidest * kLanes) == 0;
+  const auto sweep = is_whole ? sweep_triangle<Gates, kWidest> : sweep_triangle<Gates, 1>;
   if (job.first_step == 0) {
     sweep(job, nullptr);
     job.backwards = !job.backwards;

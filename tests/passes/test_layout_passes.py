@@ -163,3 +163,14 @@ def test_profile_data_follows_operators_through_two_runs():
     entries = [struct.pack("<II", number, 2) + name.encode() + b"\0" for number, name in enumerate("abcdy")]
     assert second.metadata["ONE_source_table"] == struct.pack("<I", 5) + b"".join(entries)
     assert "ONE_op_table" not in run(first, "common_subexpression_elimination").metadata
+
+
+@pytest.mark.parametrize("is_constant", [False, True])
+def test_add_n_of_single_elements_keeps_equal_shapes(is_constant):
+    b = circleopt.Builder()
+    x, y = b.input("x", [1, 1, 1]), b.input("y", [1, 1])
+    addend = b.constant(np.full((1, 1), 3, "f")) if is_constant else y
+    total = b.op("ADD_N", b.op("RESHAPE", x, b.constant(np.array([1, 1], "i4"))), addend)
+    model = circleopt.optimize(b.build(total), ["forward_reshape_to_unaryop"]).model
+    (got,) = circleopt.Interpreter(model).run([np.full((1, 1, 1), 2, "f"), np.full((1, 1), 3, "f")])
+    assert got.tolist() == [[5]]

@@ -64,14 +64,16 @@ Shape broadcast_shape_for(const Tensor& constant, const Shape& shape, const Shap
   return result;
 }
 
-Tensor* operand_in_shape_of(Builder& builder, Tensor* operand, const Shape& shape, const Tensor& source) {
+Tensor* operand_in_shape_of(Builder& builder, const Op& op, Tensor* operand, const Tensor& source) {
+  const Shape& shape = op.output()->shape;
   const Op* reshape = operand->producer();
   if (is_reshape(reshape) && same_shape(operand->shape, shape) && same_shape(reshape->input(0)->shape, source.shape)) {
     check_stands_for(*reshape->input(0), *operand);
     check_free_of_axes(*operand);
     return reshape->input(0);
   }
-  if (element_count(operand->shape) == 1 && operand->rank() <= source.rank()) return operand;
+  const bool broadcasts = op.code != ADD_N;
+  if (broadcasts && element_count(operand->shape) == 1 && operand->rank() <= source.rank()) return operand;
   if (!operand->is_constant()) decline(quote(operand->name), " is neither a constant nor reshaped alike");
   check_free_of_axes(*operand);
   return constant_like(builder, *operand, broadcast_shape_for(*operand, shape, source.shape), operand->data);
@@ -140,7 +142,7 @@ Tensor* in_shape_of(Builder& builder, const Op& op, const Tensor& source) {
   require(source.rank() <= std::max(result.rank(), kRankThatAllRuntimesBroadcast), "it would have to work on ",
           source.rank(), " axes, which some runtimes cannot");
   std::vector<Tensor*> inputs = op.inputs();
-  for (Tensor*& input : inputs) input = operand_in_shape_of(builder, input, result.shape, source);
+  for (Tensor*& input : inputs) input = operand_in_shape_of(builder, op, input, source);
   return builder.copy(op, inputs)->output();
 }
 

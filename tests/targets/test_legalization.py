@@ -81,6 +81,18 @@ def test_legalized_operators_compute_what_litert_does(code, operands, outputs, o
     assert_close(RUNTIMES[target](optimize(model, target=target).model, [sample]), want)
 
 
+@pytest.mark.parametrize("code", ["EQUAL", "NOT_EQUAL", "LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL"])
+@pytest.mark.parametrize("scales", [(0.0357, 0.0619), (0.001, 0.001)])
+@pytest.mark.parametrize("second", [given, const])
+def test_int8_comparisons_in_float_keep_litert_near_ties(code, scales, second):
+    values = np.arange(-128, 128, dtype="int8")
+    rows = given(values[:, None], scale=scales[0], zero_point=-7)
+    columns = second(values[None], scale=scales[1], zero_point=19)
+    model, sample = one_op(code, [rows, columns], [result("bool")])
+    lowered = optimize(model, target="onert-micro").model
+    assert_close(RUNTIMES["onert-micro"](lowered, [sample]), on_litert(model, [sample], "BUILTIN_REF"))
+
+
 @pytest.mark.parametrize("target", ["tflite-micro", "onert-micro"])
 def test_a_composite_gives_way_to_its_decomposition(target):
     model = circleopt.chef("""

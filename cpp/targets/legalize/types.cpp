@@ -3,8 +3,10 @@
 //   int8 -> LOGISTIC -> int8     =>   int8 -> DEQUANTIZE -> LOGISTIC -> QUANTIZE -> int8
 //   bool -> GATHER -> bool       =>   bool -> CAST -> GATHER -> CAST -> bool
 #include <algorithm>
+#include <cmath>
 
 #include "analysis/effects.h"
+#include "ops/core/fixed_point.h"
 #include "ops/core/op.h"
 #include "targets/kernel_list.h"
 #include "targets/legalize/rules.h"
@@ -63,6 +65,27 @@ Outcome relu_as_sum(const Op& op, Rewriter& b) {
   return runs(b, sum) ? Outcome(sum) : skip();
 }
 
+bool compares_int8(const Op& op) {
+  constexpr OpCode kComparisons[] = {EQUAL, NOT_EQUAL, LESS, LESS_EQUAL, GREATER, GREATER_EQUAL};
+  return std::ranges::count(kComparisons, op.code) && op.input(0)->type == TensorType::INT8 && has_scale(op.input(1));
+}
+
+// TFLite rounds both sides of an INT8 comparison to multiples of 1/256, so values that are closer may count as equal.
+// A table gives the same answers at such near ties. `real` is `stored`, dequantized.
+Tensor* as_compared(Builder& b, Tensor* real, const Tensor& stored) {
+  const float scale = stored.quantization->scale[0];
+  const std::vector<int64_t>& zero_points = stored.quantization->zero_point;
+  const int32_t zero_point = zero_points.empty() ? 0 : saturate<int8_t>(zero_points[0]);
+  require(stored.quantization->scale.size() == 1 && std::isnormal(scale), "its operands need one scale each");
+  const Multiplier multiplier(scale);
+  std::vector<float> table;
+  for (int32_t x = INT8_MIN; x <= INT8_MAX; ++x)
+    table.push_back(static_cast<float>(multiplier.apply((x - zero_point) * 256)));
+  // The CAST truncates, hence the half.
+  Tensor* place = b.op(ADD, {b.op(DIV, {real, b.scalar(scale)}), b.scalar(zero_point - INT8_MIN + 0.5f)});
+  return b.op(GATHER, {b.floats(table, {std::ssize(table)}), cast(b, place, TensorType::INT32)});
+}
+
 Outcome dequantize_around(const Op& op, Rewriter& b) {
   if (!has_scale(data_operand(op)) || !computes_real_values(op)) return skip();
   std::vector<Tensor*> operands = op.inputs();
@@ -76,6 +99,8 @@ Outcome dequantize_around(const Op& op, Rewriter& b) {
       return skip();
     }
   }
+  for (size_t i = 0; compares_int8(op) && i < operands.size(); ++i)
+    operands[i] = as_compared(b, operands[i], *op.input(i));
   std::vector<Tensor*> results = op.code == QUANTIZE ? operands : in_float(b, op, operands, has_scale);
   for (size_t i = 0; i < results.size(); ++i) {
     if (!has_scale(op.output(i))) continue;

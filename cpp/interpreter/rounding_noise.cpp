@@ -146,11 +146,13 @@ void RoundingNoise::perturb(Value& value, float relative, float absolute) {
     if (std::isfinite(x) && x != 0) x += (std::abs(x) * relative + absolute) * uniform();
 }
 
-// Below -9, TFLite's reference kernel takes exp(x) for the sigmoid. That is off by the square of the result.
+// Below -9, TFLite's reference kernel takes exp(x) for the sigmoid. That is off by the square of the result. Below
+// -40, our recurrent kernels give the sigmoid of -40.
 void RoundingNoise::perturb_sigmoid_tail(Value& value) {
   constexpr float kSigmoidOfMinusNine = 1.24e-4f;
+  constexpr float kSigmoidOfMinusForty = 4.25e-18f;
   for (float& y : floats_of(value))
-    if (y < kSigmoidOfMinusNine) y += y * y * uniform();
+    if (y < kSigmoidOfMinusNine) y += y * y * uniform() + kSigmoidOfMinusForty * std::abs(uniform());
 }
 
 template <class T>

@@ -99,6 +99,18 @@ def test_each_runtimes_own_approximations_are_no_mistake(runtime):
     assert compare(model, model, samples, runtime=("circleopt", runtime))
 
 
+def test_gates_that_are_shut_tight_are_no_mistake_in_the_delegate(res):
+    pytest.importorskip("ai_edge_litert")
+    model = circleopt.load(res / "rnn/keras3_lstm.tflite")
+    sample = 3000 * normal(*model.inputs[0].shape)
+    assert compare(
+        model,
+        optimize(model, level=1, target="tflite-delegate").model,
+        [sample],
+        runtime=("circleopt", "litert-delegate"),
+    )
+
+
 def test_an_error_of_a_hundredth_of_a_percent_is_found():
     assert not compare(layer(lambda op, y: y), layer(lambda op, y: op("MUL", y, 1.0001))).ok
 

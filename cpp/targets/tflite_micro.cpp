@@ -3,10 +3,12 @@
 #include <algorithm>
 
 #include "ir/constants.h"
+#include "ir/verify.h"
 #include "targets/kernel_list.h"
 #include "targets/legalize/recurrent.h"
 #include "targets/legalize/shared_views.h"
 #include "targets/memory/arena.h"
+#include "targets/memory/kernel_memory.h"
 #include "targets/microcontroller.h"
 
 namespace circleopt {
@@ -196,11 +198,24 @@ std::string form_limit(const Op& op) {
   return why.empty() && op.code == WHILE ? loop_limit(op) : why;
 }
 
-void warn_of_signatures(Legalizer& legalizer) {
-  if (legalizer.model.entry_graphs().size() <= 1) return;
-  legalizer.context.warn(kLoweringName, nullptr,
-                         "TFLite Micro runs subgraph 0 alone, and may crash on a model that has other signatures; "
-                         "in Python, model.main.extract() gives one without them");
+// The runtime prepares every subgraph, but plans the scratch buffers of only those that subgraph 0 reaches. It crashes
+// on any other scratch buffer. CMSIS-NN's kernels ask for more of them than the reference kernels do.
+void check_other_signatures(Legalizer& legalizer) {
+  Model& model = legalizer.model;
+  if (model.entry_graphs().size() <= 1) return;
+  constexpr char kRemedy[] = "--remove_other_signatures keeps that subgraph only";
+  constexpr int kHostPointerBytes = 8;
+  const std::vector<Graph*> planned = reachable_graphs({&model.main()});
+  const auto crashing = legalizer.ops_where([&](const Op& op) {
+    return !kernel_memory(op, kHostPointerBytes).scratch.empty() && !std::ranges::count(planned, &op.graph());
+  });
+  if (!crashing.empty()) {
+    throw TargetError(legalizer.target, text("it runs subgraph 0 alone, and crashes on ", crashing[0]->describe(),
+                                             " of another signature (", kRemedy, ")"));
+  }
+  legalizer.context.warn(
+      kLoweringName, nullptr,
+      text("TFLite Micro runs subgraph 0 alone, and with CMSIS-NN it may crash on the other signatures; ", kRemedy));
 }
 
 const RegisterTarget kTarget({
@@ -216,7 +231,7 @@ const RegisterTarget kTarget({
     .kernels = [](OpCode code) { return kKernels.has(code); },
     .form_limit = form_limit,
     .layer_forms = {&kTfliteLayerForm, &kLoopForMemory, &kUnrolledSteps},
-    .lowering = {refuse_unknown_dimensions, warn_of_signatures, legalize_for_microcontroller},
+    .lowering = {refuse_unknown_dimensions, legalize_for_microcontroller, check_other_signatures},
     // Users try such a file on LiteRT first.
     .finishing = {store_data_in_flatbuffer, separate_shared_views},
     .arena = tflite_micro_arena,

@@ -245,6 +245,22 @@ def test_tflite_micro_warns_of_a_second_signature():
     assert "subgraph 0 alone" in optimize(model, target="tflite-micro").report.warnings[0].message
 
 
+@pytest.mark.parametrize(("kind", "operands"), [("Sum", '["x", "axis"]'), ("AddN", '["x", "x"]')])
+def test_a_signature_that_crashes_tflite_micro_is_refused_or_removed(kind, operands):
+    graph = f"""
+        operand {{ name: "x" shape {{ dim: [2, 3] }} }}
+        operand {{ name: "axis" type: INT32 shape {{ dim: 1 }} filler {{ tag: "explicit" arg: 0 }} }}
+        operation {{ type: "{kind}" input: {operands} output: "y" }} input: "x" output: "y"
+    """
+    model = circleopt.chef(f'{graph} graph {{ {graph} }} signature_def {{ signature_key: "other" subgraph_index: 1 }}')
+    with pytest.raises(circleopt.Error, match=r"of another signature \(--remove_other_signatures"):
+        optimize(model, target="tflite-micro")
+    assert "--remove_other_signatures" in circleopt.inspect(model)["targets"]["tflite-micro"]["flags"]
+    for target in ("tflite-micro", "tflite"):
+        alone = optimize(model, ["remove_other_signatures"], target=target, verify=True).model
+        assert (len(alone.subgraphs), alone.signatures) == (1, [])
+
+
 def test_onert_micro_unrolls_a_loop_whose_body_it_cannot_run():
     path = RES / "rnn/flax_bidirectional.tflite"
     lowered, (samples, answers) = optimize(circleopt.load(path), target="onert-micro").model, recorded(path)

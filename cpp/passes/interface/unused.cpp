@@ -11,6 +11,7 @@ namespace circleopt {
 namespace {
 
 constexpr char kDeadCode[] = "remove_dead_code", kChangeOutputs[] = "change_outputs";
+constexpr char kOtherSignatures[] = "remove_other_signatures";
 
 void remove_dead_code(Model& model, Context& context) {
   const auto is_used = [](const Tensor* tensor) { return tensor->is_used(); };
@@ -68,6 +69,18 @@ void change_outputs(Model& model, Context& context) {
   context.changed(kChangeOutputs, nullptr, "the outputs are now " + list);
 }
 
+void remove_other_signatures(Model& model, Context& context) {
+  std::vector<Signature> kept;
+  for (const Signature& signature : model.signatures()) {
+    if (signature.graph == &model.main()) {
+      kept.push_back(signature);
+    } else {
+      context.changed(kOtherSignatures, nullptr, text("removed the signature ", quote(signature.key)));
+    }
+  }
+  model.set_signatures(std::move(kept));
+}
+
 const RegisterPass kPasses[] = {
     RegisterPass({.name = kDeadCode,
                   .help = "Remove the operators and tensors that no output needs and that change no state.",
@@ -81,6 +94,12 @@ const RegisterPass kPasses[] = {
                   .priority = priority::kChangeOutputs,
                   .options = {&kOutputNames},
                   .run = change_outputs}),
+    RegisterPass({.name = kOtherSignatures,
+                  .help = "Keep only the signatures of subgraph 0, which is all that a microcontroller runs.",
+                  .effect = Pass::Effect::kChangesInterface,
+                  .stage = Pass::Stage::kPrepare,
+                  .priority = priority::kChangeOutputs,
+                  .run = remove_other_signatures}),
 };
 
 }  // namespace

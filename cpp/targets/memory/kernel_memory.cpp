@@ -129,6 +129,9 @@ KernelMemory kernel_memory(const Op& op, int pointer_bytes) {
     case MIRROR_PAD:
       memory.scratch.insert(memory.scratch.end(), 2, 16);
       break;
+    case ADD_N:
+      memory.scratch.push_back(pointer_bytes * std::ssize(op.inputs()));
+      break;
     case SVDF:
       memory.scratch.push_back(4 * dim(x, 0) * dim(weights, 0));
       if (is_narrow_integer(x)) memory.scratch.push_back(4 * count(op.output()));

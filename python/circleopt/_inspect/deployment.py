@@ -10,7 +10,7 @@ from .._core import Error, Model, TargetError, printable
 from .._optimize.memory import flags_of
 from .._optimize.pipeline import Pipeline
 from .layers import Json, layer_lines, passes_for
-from .memory import memory_forms, memory_lines
+from .memory import memory_forms, memory_lines, microcontroller_settings
 
 # A command is tried on a copy before it is advised, unless that would be slow.
 _MAXIMUM_TRIED_BYTES = 32 << 20
@@ -59,15 +59,17 @@ def _route(
 ) -> tuple[list[str], str | None]:
     """The flags for a target, and what they leave in its way."""
     unknown = [t for t in model.main.inputs if not has_dynamic_shapes and (not t.is_ranked or -1 in t.shape)]
+    interface = {} if has_dynamic_shapes else microcontroller_settings(model)
     if any(not tensor.is_ranked or -1 in tensor.shape[1:] for tensor in unknown):
-        return ["-O1", *(word for tensor in unknown for word in ("--input_shape", _shape_flag(tensor)))], None
-    batch: dict[str, object] = {"dynamic_batch_to_single_batch": True} if unknown else {}
-    plain = ["-O1", *flags_of(batch).split()]
+        interface.pop("dynamic_batch_to_single_batch", None)
+        shapes = (word for tensor in unknown for word in ("--input_shape", _shape_flag(tensor)))
+        return ["-O1", *flags_of(interface).split(), *shapes], None
+    plain = ["-O1", *flags_of(interface).split()]
     if not may_fail or not may_try:
         return plain, None if may_fail else ""
-    remaining = _remaining(model, target, batch)
+    remaining = _remaining(model, target, interface)
     # A loop of ours stays within --unroll_limit, however many steps it has.
-    compact = batch | {"optimize_for": "memory"}
+    compact = interface | {"optimize_for": "memory"}
     if remaining and not has_dynamic_shapes and not _remaining(model, target, compact):
         return ["-O1", *flags_of(compact).split()], ""
     return plain, remaining

@@ -5,14 +5,23 @@ from typing import Any
 
 from .. import _core
 from .._core import Error, Model
+from .._model.entries import all_entries
 from .._optimize.memory import Footprint, flags_of, footprint, notable_growth
 from .._optimize.pipeline import Pipeline
 from .._support.table import table
 
 Json = dict[str, Any]
 
-_SINGLE_BATCH: dict[str, object] = {"dynamic_batch_to_single_batch": True}
 _FOR_RECURRENT_LAYERS: list[dict[str, object]] = [{"optimize_for": "memory"}, {"stream": True}]
+
+
+def microcontroller_settings(model: Model) -> dict[str, object]:
+    """Those that give the model an interface that a microcontroller can serve."""
+    needed = {
+        "dynamic_batch_to_single_batch": any(-1 in tensor.shape[:1] for tensor in model.inputs),
+        "remove_other_signatures": len(all_entries(model)) > 1,
+    }
+    return {name: True for name, is_needed in needed.items() if is_needed}
 
 
 def memory_forms(model: Model, target: str, may_try: bool, is_recurrent: bool) -> list[Json]:
@@ -27,15 +36,15 @@ def memory_forms(model: Model, target: str, may_try: bool, is_recurrent: bool) -
         sizes[""] = footprint(model, target)
     if not sizes:
         return []
-    batch = _SINGLE_BATCH if any(-1 in tensor.shape[:1] for tensor in model.inputs) else {}
+    interface = microcontroller_settings(model)
     tried: list[dict[str, object]] = [{}, *_FOR_RECURRENT_LAYERS * is_recurrent] if may_try else []
     for settings in tried:
         candidate = model.copy()
         with suppress(Error):
-            Pipeline(level=1, target=target).with_settings(batch | settings).apply(candidate)
+            Pipeline(level=1, target=target).with_settings(interface | settings).apply(candidate)
             size = footprint(candidate, target)
             if not settings or size not in sizes.values():
-                sizes[f"-O1 {flags_of(batch | settings)}"] = size
+                sizes[f"-O1 {flags_of(interface | settings)}"] = size
     return [{"flags": flags.split(), **size._asdict()} for flags, size in sizes.items()]
 
 

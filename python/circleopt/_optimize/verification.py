@@ -243,6 +243,8 @@ def _interface(model: Model) -> list[object]:
 def _with_interface_of(original: Model, result: Model, transposed: list[str]) -> Model:
     """A copy of the original with the result's outputs and input shapes, so that it takes the same samples."""
     reference = original.copy()
+    if len(all_entries(result)) == 1:
+        reference.signatures = [signature for signature in reference.signatures if signature.subgraph is reference.main]
     _follow_outputs(reference, result)
     for entry in all_entries(reference):
         with suppress(Error):  # if the two cannot be paired, the comparison says why

@@ -29,6 +29,7 @@ _FLAGS_OF_OPTIMIZE = (
     "frames",
     "input_shape",
     "optimize_for",
+    "remove_other_signatures",
     "stream",
     "time_axis",
     "unroll_limit",

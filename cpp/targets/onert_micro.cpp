@@ -110,12 +110,13 @@ const KernelList kKernels = {
 
     // Elementwise
     {{ABS, CEIL, COS, ELU, EXP, FLOOR, LEAKY_RELU, LOG, LOGISTIC, NEG, RELU, RELU6, ROUND, SIN, SQRT, SQUARE}, kFloat},
-    {{RSQRT, TANH}, kFloat | kInt8},
+    // In INT8, these three truncate where they should round.
+    {{RSQRT, TANH}, kFloat},
+    {{SQUARED_DIFFERENCE}, kFloat, 4},
     {{ADD, SUB}, kFloat | kInt8 | kInt32, 4, {fits_in_place}},
     {{MUL}, kFloat | kInt32, 4, {fits_in_place}},
     {{DIV}, kFloat | kInt32, 4},
     {{EQUAL, NOT_EQUAL, GREATER, GREATER_EQUAL, LESS, LESS_EQUAL}, kFloat | kInt32, 4, {broadcast_shows_in_sizes}},
-    {{SQUARED_DIFFERENCE}, kFloat | kInt8, 4},
     {{FLOOR_DIV, FLOOR_MOD, MAXIMUM, MINIMUM}, kFloat, 4},
     {{ADD_N}, kFloat},
     {{LOGICAL_AND, LOGICAL_OR, LOGICAL_NOT}, kBool, 6, {no_broadcast}},

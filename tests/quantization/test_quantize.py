@@ -152,7 +152,7 @@ def test_a_dense_layer_becomes_a_convolution_where_only_that_has_a_scale_for_eac
 def test_what_onert_micro_gets_wrong_in_8_bits_stays_in_float(res):
     model = build(lambda op, x: op("TANH", op("MUL", x, op("LOGISTIC", op("RELU", x)))), x=[1, 8])
     report = quantize_with_report(model, samples_for(model), target="onert-micro").report
-    assert [op.code for op in report.float_operators] == ["LOGISTIC", "MUL"]
+    assert [op.code for op in report.float_operators] == ["LOGISTIC", "MUL", "TANH"]
     assert all("on onert-micro" in op.reason for op in report.float_operators)
     model = circleopt.load(res / "models/keyword.tflite")
     quantized, report = quantize_with_report(model, samples_for(model, 2), target="onert-micro")

@@ -81,6 +81,13 @@ def test_legalized_operators_compute_what_litert_does(code, operands, outputs, o
     assert_close(RUNTIMES[target](optimize(model, target=target).model, [sample]), want)
 
 
+@pytest.mark.parametrize(("code", "count"), [("TANH", 1), ("RSQRT", 1), ("SQUARED_DIFFERENCE", 2)])
+def test_int8_kernels_that_truncate_on_onert_micro_are_avoided(code, count):
+    model, _ = one_op(code, [int8(4) for _ in range(count)], [result("int8", 1 / 128)])
+    (kept,) = (op for op in optimize(model, target="onert-micro").model.operators if op.code == code)
+    assert kept.outputs[0].dtype == np.float32
+
+
 @pytest.mark.parametrize("code", ["EQUAL", "NOT_EQUAL", "LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL"])
 @pytest.mark.parametrize("scales", [(0.0357, 0.0619), (0.001, 0.001)])
 @pytest.mark.parametrize("second", [given, const])

@@ -198,19 +198,19 @@ std::string form_limit(const Op& op) {
   return why.empty() && op.code == WHILE ? loop_limit(op) : why;
 }
 
-// The runtime prepares every subgraph, but plans the scratch buffers of only those that subgraph 0 reaches. It crashes
-// on any other scratch buffer. CMSIS-NN's kernels ask for more of them than the reference kernels do.
+// The runtime prepares every subgraph, but plans the scratch buffers of only those that subgraph 0 reaches. Any other
+// scratch buffer can crash it. CMSIS-NN's kernels ask for more of them than the reference kernels do.
 void check_other_signatures(Legalizer& legalizer) {
   Model& model = legalizer.model;
   if (model.entry_graphs().size() <= 1) return;
-  constexpr char kRemedy[] = "--remove_other_signatures keeps that subgraph only";
+  constexpr char kRemedy[] = "--remove_other_signatures keeps only subgraph 0";
   constexpr int kHostPointerBytes = 8;
   const std::vector<Graph*> planned = reachable_graphs({&model.main()});
   const auto crashing = legalizer.ops_where([&](const Op& op) {
     return !kernel_memory(op, kHostPointerBytes).scratch.empty() && !std::ranges::count(planned, &op.graph());
   });
   if (!crashing.empty()) {
-    throw TargetError(legalizer.target, text("it runs subgraph 0 alone, and crashes on ", crashing[0]->describe(),
+    throw TargetError(legalizer.target, text("it runs subgraph 0 alone, and can crash on ", crashing[0]->describe(),
                                              " of another signature (", kRemedy, ")"));
   }
   legalizer.context.warn(

@@ -103,12 +103,8 @@ def test_gates_that_are_shut_tight_are_no_mistake_in_the_delegate(res):
     pytest.importorskip("ai_edge_litert")
     model = circleopt.load(res / "rnn/keras3_lstm.tflite")
     sample = 3000 * normal(*model.inputs[0].shape)
-    assert compare(
-        model,
-        optimize(model, level=1, target="tflite-delegate").model,
-        [sample],
-        runtime=("circleopt", "litert-delegate"),
-    )
+    result = optimize(model, level=1, target="tflite-delegate").model
+    assert compare(model, result, [sample], runtime=("circleopt", "litert-delegate"))
 
 
 def test_an_error_of_a_hundredth_of_a_percent_is_found():

@@ -126,6 +126,8 @@ def compare_optimized(
         return [comparison] * len(runtimes)
     transposed = [side for side in ("input", "output") if f"nchw_to_nhwc_{side}_shape" in report.effects]
     reference = _with_interface_of(original, model, transposed) if "changes_interface" in effects else original
+    if "remove_other_signatures" in report.effects:
+        reference.signatures = [signature for signature in reference.signatures if signature.subgraph is reference.main]
     is_approximation = bool(quantization_kinds(model) - quantization_kinds(reference) - {"weights"})
     candidates = [Subject(model, runtime, content, transposed, is_approximation) for runtime in runtimes]
     settings = replace(settings, reset=settings.reset or "changes_state" in effects)
@@ -243,8 +245,6 @@ def _interface(model: Model) -> list[object]:
 def _with_interface_of(original: Model, result: Model, transposed: list[str]) -> Model:
     """A copy of the original with the result's outputs and input shapes, so that it takes the same samples."""
     reference = original.copy()
-    if len(all_entries(result)) == 1:
-        reference.signatures = [signature for signature in reference.signatures if signature.subgraph is reference.main]
     _follow_outputs(reference, result)
     for entry in all_entries(reference):
         with suppress(Error):  # if the two cannot be paired, the comparison says why
